@@ -1,0 +1,53 @@
+"""Fast support vector machines with scikit-learn's interface and answers that can be checked."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from ._errors import NotSeparableError as NotSeparableError
+    from ._estimators.classifiers import SVC as SVC
+    from ._estimators.classifiers import NuSVC as NuSVC
+    from ._estimators.linear import LinearSVC as LinearSVC
+    from ._estimators.linear import LinearSVR as LinearSVR
+    from ._estimators.one_class import OneClassSVM as OneClassSVM
+    from ._estimators.regressors import SVR as SVR
+    from ._estimators.regressors import NuSVR as NuSVR
+    from ._problems.certificate import Certificate as Certificate
+    from ._problems.certificate import bias as bias
+    from ._problems.certificate import certify as certify
+    from ._problems.plane import margin as margin
+    from ._problems.plane import slack as slack
+    from ._problems.plane import weights as weights
+    from ._problems.solve import Solution as Solution
+    from ._problems.solve import solve as solve
+    from ._solvers.report import Report as Report
+
+# Each name loads at its first use, so that importing the package costs next to nothing.
+_MODULES = {
+    "._errors": ["NotSeparableError"],
+    "._estimators.classifiers": ["SVC", "NuSVC"],
+    "._estimators.linear": ["LinearSVC", "LinearSVR"],
+    "._estimators.one_class": ["OneClassSVM"],
+    "._estimators.regressors": ["SVR", "NuSVR"],
+    "._problems.certificate": ["Certificate", "bias", "certify"],
+    "._problems.plane": ["margin", "slack", "weights"],
+    "._problems.solve": ["Solution", "solve"],
+    "._solvers.report": ["Report"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(_HOMES[name], __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

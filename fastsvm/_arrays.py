@@ -1,0 +1,38 @@
+"""Names for array types, and sparse matrices without importing SciPy before one appears."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse matrix
+
+
+def is_sparse(X: object) -> bool:
+    """Whether X is a SciPy sparse matrix or array."""
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and bool(module.issparse(X))
+
+
+def csr(source: Any, **options: Any) -> Matrix:
+    """A `scipy.sparse.csr_array`."""
+    import scipy.sparse
+
+    return scipy.sparse.csr_array(source, **options)
+
+
+def n_rows(X: Any) -> int:
+    """The length of an array, a sparse matrix, a data frame or a list."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take(X: Any, rows: Array | slice) -> Any:
+    """Some rows of an array, a sparse matrix, a data frame or a list, in the same kind."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if hasattr(X, "shape") or isinstance(rows, slice):
+        return X[rows]
+    return [X[row] for row in rows.tolist()]

@@ -1,0 +1,217 @@
+"""What the estimators share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from operator import is_not
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from .._arrays import Array, Matrix, is_sparse, n_rows
+from .._kernel.kernel import Kernel
+from .._models.model import Model
+from .._models.predictor import Predictor
+from .._problems.checks import as_weights
+from .._problems.kernels import as_inputs, as_objects, resolve_kernel
+from .._problems.monitor import Monitor
+from .._problems.outcome import warn_unless_converged
+from .._problems.parameters import RULES, Rule, check_parameters
+from .._problems.resources import count_threads
+from .._problems.trainer import Trainer
+from .._solvers.problem import Settings
+from .._solvers.report import Report
+from .inputs import FEATURE_ATTRIBUTES, as_numeric, as_queries, describe_features
+
+
+class BaseSVM(BaseEstimator):
+    """Parameter checks, the solver's settings, and fitted attributes that change all at once."""
+
+    _rules: ClassVar[Mapping[str, Rule]] = RULES
+
+    if TYPE_CHECKING:  # parameters and fitted attributes are set by name
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _keep(self, parameters: dict[str, Any]) -> None:
+        """Store a constructor's `locals()`."""
+        self.__dict__.update(parameters)
+        del self.__dict__["self"]
+
+    def _check_parameters(self) -> None:
+        check_parameters(type(self).__name__, self.__dict__, self._rules)
+
+    def _settings(self) -> Settings:
+        shrinking, cache_size = getattr(self, "shrinking", True), getattr(self, "cache_size", None)
+        return Settings(self.tol, self.max_iter, shrinking, cache_size, count_threads(self.n_jobs))
+
+    def _monitor(self) -> Monitor:
+        return Monitor(self.tol, self.max_time, self.callback, self.verbose)
+
+    @contextmanager
+    def _training(self, X: Any, kernel: Kernel, **options: Any) -> Iterator[Trainer]:
+        with self._monitor() as monitor, Trainer(X, kernel, self._settings(), monitor, **options) as trainer:
+            yield trainer
+
+    def _set_fitted(self, **attributes: Any) -> None:
+        """Replace the last fit's attributes. A fit that fails never gets here, and leaves them."""
+        for name in FEATURE_ATTRIBUTES:
+            self.__dict__.pop(name, None)
+        self.__dict__.update(attributes)
+
+    def _earlier_coefficients(self, n: int, classes: Array | None = None) -> Array | None:
+        """For a warm start: dual_coef_ with a column for each of n rows, if it can serve."""
+        if not (self.warm_start and hasattr(self, "dual_coef_")):
+            return None
+        if classes is not None and not np.array_equal(classes, self.classes_):
+            return None
+        dual_coef = self.dual_coef_.toarray() if is_sparse(self.dual_coef_) else self.dual_coef_
+        start, kept = np.zeros((len(dual_coef), n)), self.support_ < n
+        start[:, self.support_[kept]] = np.nan_to_num(dual_coef[:, kept])
+        return start
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        precomputed = isinstance(kernel := getattr(self, "kernel", None), str) and kernel == "precomputed"
+        tags.input_tags.pairwise, tags.input_tags.sparse = precomputed, not precomputed
+        return tags
+
+
+class _PredictorCache:
+    """The packed model, and the attributes that it was packed from. Copies start out empty."""
+
+    entry: tuple[tuple[Any, ...], bytes, Predictor] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+
+class KernelSVM(BaseSVM):
+    """An estimator whose fitted attributes are those of a `Model`."""
+
+    def _check_training_data(self, X: Any, sample_weight: Any) -> tuple[Any, Array, dict[str, Any]]:
+        """The rows, their weights, and the attributes that describe the features."""
+        self._check_parameters()
+        if callable(self.kernel):
+            rows, features = as_objects(X), {}
+        else:
+            rows = as_inputs(as_numeric(X, self), self.kernel)
+            features = describe_features(X, rows)
+        return rows, as_weights(sample_weight, n_rows(rows)), features
+
+    def _resolve_kernel(self, X: Any, weights: Array) -> Kernel:
+        return resolve_kernel(X, weights, self.kernel, self.gamma, self.degree, self.coef0)
+
+    def _conclude(self, X: Any, model: Model, report: Report, **attributes: Any) -> Self:
+        self._adopt(model, report, getattr(X, "shape", (n_rows(X),)), **attributes)
+        warn_unless_converged(report, self.tol, X, model.kernel)
+        return self
+
+    def _adopt(self, model: Model, report: Report | None, shape: tuple[int, ...], **attributes: Any) -> None:
+        """Become the fitted form of a model. One from another library has no report."""
+        vectors, dual_coef, coef = model.vectors, model.dual_coef, model.coef
+        if not model.kernel.has_features:
+            vectors = np.empty((0, 0))
+        elif is_sparse(vectors):
+            vectors, dual_coef = _as_public_sparse(vectors), _as_public_sparse(dual_coef)
+        if is_sparse(coef):
+            coef = _as_public_sparse(coef)
+        steps = [part.iterations for part in report.parts or [report]] if report else [0] * len(model.intercept)
+        self._set_fitted(
+            support_=model.support,
+            support_vectors_=vectors,
+            n_support_=model.n_support,
+            dual_coef_=dual_coef,
+            intercept_=model.intercept,
+            shape_fit_=tuple(shape),
+            fit_status_=int(report is not None and not report.converged),
+            n_iter_=np.array(steps) if model.n_classes > 1 else steps[0],
+            report_=report,
+            _kernel=model.kernel,
+            _coef=coef,
+            _support_objects=model.vectors if model.kernel.name == "callable" else None,
+            _cache=_PredictorCache(),
+            **attributes,
+        )
+        if model.n_classes > 1:
+            self.probA_, self.probB_ = model.sigmoids or (np.empty(0), np.empty(0))
+
+    def _model(self) -> Model:
+        """The fitted attributes as they are now, unchecked."""
+        check_is_fitted(self, "dual_coef_")
+        state = self.__dict__
+        try:
+            sigmoids = (state["probA_"], state["probB_"]) if np.size(state.get("probA_", ())) else None
+            objects = state["_support_objects"]
+            model = Model(
+                state["_kernel"], state.get("n_features_in_"), state["support_"],
+                state["support_vectors_"] if objects is None else objects, state["n_support_"],
+                state["dual_coef_"], state["intercept_"], state["_coef"], sigmoids,
+            )  # fmt: skip
+        except KeyError as error:
+            raise ValueError(f"The model's internal representation was altered: {error} is missing.") from None
+        model.check()
+        if model.n_classes != len(state.get("classes_", [0])):
+            raise ValueError("The model's internal representation was altered: classes_ does not match n_support_.")
+        return model
+
+    def _prepare(self, X: Any) -> tuple[Predictor, Any]:
+        """The predictor, packed again if an attribute was replaced, and the validated rows."""
+        get = self.__dict__.get
+        sources = tuple(map(get, _MODEL_ATTRIBUTES))
+        cache, small = get("_cache"), _small_contents(get("n_support_"), get("intercept_"))
+        entry = cache.entry if isinstance(cache, _PredictorCache) else None
+        if entry is None or entry[1] != small or any(map(is_not, entry[0], sources)):
+            entry = sources, small, Predictor(self._model())
+            if isinstance(cache, _PredictorCache):
+                cache.entry = entry
+        name = self._kernel.name
+        if name == "callable":
+            return entry[2], as_objects(X)
+        if name == "precomputed" and is_sparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported.")
+        return entry[2], as_queries(self, X)
+
+    def _scores(self, X: Any) -> Array:
+        predictor, rows = self._prepare(X)
+        return predictor.scores(rows, self.n_jobs)
+
+    @property
+    def coef_(self) -> Matrix:
+        """w for each score, under the linear kernel only. It is read-only."""
+        check_is_fitted(self, "dual_coef_")
+        if self._coef is None:
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        (self._coef.data if is_sparse(self._coef) else self._coef).flags.writeable = False
+        return self._coef
+
+    @property
+    def gamma_(self) -> float:
+        """The number that `gamma` came to."""
+        check_is_fitted(self, "dual_coef_")
+        return float(self._kernel.gamma)
+
+
+_MODEL_ATTRIBUTES = (
+    "dual_coef_", "support_vectors_", "support_", "_kernel", "_coef", "_support_objects",
+    "n_features_in_", "classes_", "probA_", "probB_",
+)  # fmt: skip
+
+
+def _small_contents(n_support: Any, intercept: Any) -> bytes:
+    """These two are small enough to compare at every call, so that changing them in place counts."""
+    try:
+        return bytes(n_support.tobytes() + intercept.tobytes())
+    except AttributeError:
+        return b""
+
+
+def _as_public_sparse(matrix: Matrix) -> Matrix:
+    """In the sparse class that scikit-learn is configured to return."""
+    as_array = get_config().get("sparse_interface") == "sparray"
+    return (scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix)(matrix)

@@ -1,0 +1,231 @@
+"""LIBLINEAR's L2-penalised models, whose intercept is penalised like any other weight."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._arrays import Array, Matrix, is_sparse
+from .._kernel.kernel import Kernel
+from .._models.labels import encode, weigh_classes
+from .._models.predictor import linear_scores
+from .._problems import formulations
+from .._problems.checks import as_features, as_weights
+from .._problems.outcome import warn_unless_converged
+from .._problems.parameters import POSITIVE, RULES, options
+from .._problems.trainer import Worker
+from .._solvers.problem import Problem
+from .._solvers.report import Report, combine_reports
+from .base import BaseSVM
+from .inputs import as_labels, as_numeric, as_queries, as_targets, describe_features
+
+_LINEAR = Kernel("linear", 0.0)
+
+
+class LinearSVM(BaseSVM):
+    """A plane for each of some problems over the same rows."""
+
+    def _check_training_data(self, X: Any, sample_weight: Any) -> tuple[Matrix, Array, dict[str, Any]]:
+        self._check_parameters()
+        rows = as_features(as_numeric(X, self))
+        return rows, as_weights(sample_weight, rows.shape[0]), describe_features(X, rows)
+
+    def _fit_planes(
+        self, X: Matrix, formulate: Callable[[int], Problem], n_planes: int, **attributes: Any
+    ) -> Self:
+        intercept = float(self.intercept_scaling) if self.fit_intercept else 0.0
+        start = self._earlier_coefficients(X.shape[0], attributes.get("classes_"))
+
+        def pose(_: Worker, plane: int) -> Problem:
+            problem = replace(formulate(plane), intercept=intercept)
+            if self.loss.startswith("squared"):
+                problem = formulations.with_squared_loss(problem)
+            return problem if start is None else formulations.warm_started(problem, start[plane, problem.ids])
+
+        with self._training(X, _LINEAR, intercept=intercept) as trainer:
+            # A linear problem costs about as much as a kernel one with this many rows.
+            sizes = [(100 * X.shape[0]) ** 0.5] * n_planes
+            fits = trainer.solve_all(pose, lambda _, __, problem, result: (problem.ids, result), range(n_planes), sizes)
+            results = [result for _, result in fits]
+            report = combine_reports([result.report for result in results], trainer.monitor.seconds())
+        betas, coef = np.array([result.beta for result in results]), np.array([result.weights for result in results])
+        used = betas.any(axis=0)
+        self._set_fitted(
+            coef_=coef if "classes_" in attributes else coef[0],
+            intercept_=np.array([result.biases[0] for result in results]) if self.fit_intercept else 0.0,
+            support_=fits[0][0][used].astype(np.int32 if X.shape[0] < 2**31 else np.int64),
+            dual_coef_=betas[:, used],
+            n_iter_=max(result.report.iterations for result in results),
+            fit_status_=int(not report.converged),
+            report_=report,
+            **attributes,
+        )
+        warn_unless_converged(report, self.tol, X, _LINEAR)
+        return self
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self, "coef_")
+        rows, coef = as_queries(self, X), self.coef_
+        coef = as_features(coef if is_sparse(coef) else np.atleast_2d(coef), "coef_")
+        n_planes = len(self.classes_) if len(getattr(self, "classes_", ())) > 2 else 1
+        if coef.shape != (n_planes, rows.shape[1]) or np.size(self.intercept_) not in (1, n_planes):
+            raise ValueError("The model's internal representation was altered: coef_ or intercept_ has the wrong shape.")
+        return linear_scores(rows, coef, self.intercept_, self.n_jobs)
+
+
+class LinearSVC(ClassifierMixin, LinearSVM):
+    """Linear classification, one class against the rest.
+
+    Minimises ½‖w‖² + ½(b / intercept_scaling)² + C Σ loss(yᵢ(wᵀxᵢ + b)). For a bias that is not
+    penalised, use `SVC(kernel="linear")`, which is as fast.
+
+    Parameters
+    ----------
+    penalty : {"l2"}
+        The L1 penalty is not supported.
+    loss : {"squared_hinge", "hinge"}
+    dual, random_state
+        Accepted and ignored: the solver chooses its own method, and is deterministic.
+    tol : float
+        The largest KKT violation that counts as converged.
+    multi_class : {"ovr"}
+        Crammer and Singer's formulation is not supported.
+    max_iter : int
+        The most Newton steps and passes over the rows for each class, or -1 for no limit.
+
+    The others are those of `sklearn.svm.LinearSVC` and of `SVC`.
+
+    Attributes
+    ----------
+    support_ : ndarray
+        The rows whose α is positive for some class.
+    dual_coef_ : ndarray of shape (len(coef_), len(support_))
+        yᵢαᵢ, so that coef_ = dual_coef_ @ X[support_].
+    report_ : Report
+    """
+
+    _rules: ClassVar = RULES | {
+        "C": POSITIVE,
+        "loss": options("hinge", "squared_hinge"),
+        "penalty": (options("l2")[0], "'l2' (the L1 penalty is not supported)"),
+        "multi_class": (options("ovr")[0], "'ovr' (Crammer-Singer is not supported)"),
+    }
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        callback: Callable[[Report], Any] | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. A row of weight k counts as k copies of it."""
+        rows, weights, features = self._check_training_data(X, sample_weight)
+        classes, labels = encode(as_labels(y, len(weights), self), weights)
+        factors, ids = weigh_classes(self.class_weight, classes, labels, weights), np.flatnonzero(weights)
+        labels, weights, binary = labels[ids], weights[ids], len(classes) == 2
+
+        def formulate(plane: int) -> Problem:
+            own = labels == (1 if binary else plane)
+            # As in LIBLINEAR, "the rest" of several classes has no class weight.
+            shares = weights * (factors[labels] if binary else np.where(own, factors[plane], 1.0))
+            return formulations.classification(ids, 2.0 * own - 1, formulations.scaled_bounds(self.C, shares))
+
+        return self._fit_planes(rows, formulate, 1 if binary else len(classes), classes_=classes, **features)
+
+    def decision_function(self, X: Matrix) -> Array:
+        """A score for each class or, with two classes, one that is positive for `classes_[1]`."""
+        scores = self._scores(X)
+        return scores.ravel() if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Matrix) -> Array:
+        """The class with the highest score."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix."""
+        check_is_fitted(self, "coef_", msg="Estimator, %(name)s, must be fitted before sparsifying.")
+        self.coef_: Matrix = scipy.sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array, as `fit` does."""
+        check_is_fitted(self, "coef_", msg="Estimator, %(name)s, must be fitted before densifying.")
+        self.coef_ = self.coef_.toarray() if is_sparse(self.coef_) else self.coef_
+        return self
+
+
+class LinearSVR(RegressorMixin, LinearSVM):
+    """Linear regression with a tube inside which errors cost nothing.
+
+    Minimises ½‖w‖² + ½(b / intercept_scaling)² + C Σ loss(yᵢ − wᵀxᵢ − b). For a bias that is not
+    penalised, which matters when y is far from zero, use `SVR(kernel="linear")`.
+
+    Parameters
+    ----------
+    epsilon : float
+        The tube's half-width.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}
+
+    The other parameters and the attributes are those of `LinearSVC`.
+    """
+
+    _rules: ClassVar = RULES | {
+        "C": POSITIVE,
+        "loss": options("epsilon_insensitive", "squared_epsilon_insensitive"),
+    }
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        loss: str = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        dual: bool | str = "auto",
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        callback: Callable[[Report], Any] | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. A row of weight k counts as k copies of it."""
+        rows, weights, features = self._check_training_data(X, sample_weight)
+        targets, ids = as_targets(y, len(weights), self), np.flatnonzero(weights)
+        bounds = formulations.scaled_bounds(self.C, weights[ids])
+        problem = formulations.regression(ids, targets[ids], bounds, self.epsilon)
+        return self._fit_planes(rows, lambda _: problem, 1, **features)
+
+    def predict(self, X: Matrix) -> Array:
+        """wᵀx + b for each row."""
+        return self._scores(X).ravel()

@@ -1,0 +1,82 @@
+"""The threads and scratch memory of one fit or prediction, and its checks for Ctrl-C.
+
+Work is counted in nominal nanoseconds on one core. These are estimates from sizes, never readings
+of a clock, so the decisions that rest on them are the same in every run.
+"""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+
+from .loops cimport round_up
+
+cdef Index CACHE_LINE = 64
+# Handing a job to running helpers costs a few microseconds, and starting them about a hundred.
+cdef double SHARED_JOB = 15e3, WORK_BEFORE_HIRING = 300e3
+# Jobs run in waves of about this much work for each thread, with a look at the clock in between.
+cdef double WAVE = 15e6
+cdef double HEARTBEAT_SECONDS = 0.04
+
+
+cdef void _perform(void* crew, Index task, int member) noexcept nogil:
+    cdef char* scratch = (<Crew>crew).scratch.data + member * (<Crew>crew).scratch_stride
+    (<Crew>crew).task((<Crew>crew).context, (<Crew>crew).first_task + task, scratch)
+
+
+@cython.final
+cdef class Crew:
+    """Runs jobs on up to `n_threads` threads. Leaving its `with` block ends them.
+
+    `heartbeat`, if given, is called about every 40 ms of work and may raise to abandon that work.
+    """
+
+    def __init__(self, int n_threads=1, heartbeat=None):
+        self.n_threads = max(n_threads, 1)
+        self.heartbeat = heartbeat
+        self.scratch = Buffer()
+        self.next_heartbeat = seconds_now() + HEARTBEAT_SECONDS
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.team.dismiss()
+
+    cdef int run(
+        self, Task task, void* context, Index n_tasks, double work, Index scratch_bytes, bint shared=True
+    ) except -1 nogil:
+        """Call `task` for each number below n_tasks, with scratch memory of its thread's own."""
+        if n_tasks == 0:
+            return 0
+        shared = shared and work >= SHARED_JOB and self.work + work >= WORK_BEFORE_HIRING
+        cdef int members = <int>min(self.n_threads, n_tasks) if shared else 1
+        self.scratch_stride = round_up(scratch_bytes, CACHE_LINE)
+        self.scratch.reserve(members * self.scratch_stride)
+        self.task, self.context = task, context
+
+        cdef double task_work = work / n_tasks
+        cdef Index wave = members * <Index>(1 + WAVE / (task_work + 1)), first = 0, count, k
+        while first < n_tasks:
+            count = min(wave, n_tasks - first)
+            if members > 1:
+                self.first_task = first
+                self.team.run(_perform, <void*>self, count, members)
+            else:
+                for k in range(first, first + count):
+                    task(context, k, self.scratch.data)
+            first += count
+            self.spend(count * task_work)
+        return 0
+
+    cdef int spend(self, double work) except -1 nogil:
+        """Count work done, and give signals and the heartbeat their turn when it is due."""
+        self.work += work
+        if seconds_now() >= self.next_heartbeat:
+            self._beat()
+            self.next_heartbeat = seconds_now() + HEARTBEAT_SECONDS
+        return 0
+
+    cdef int _beat(self) except -1 with gil:
+        PyErr_CheckSignals()
+        if self.heartbeat is not None:
+            self.heartbeat()
+        return 0

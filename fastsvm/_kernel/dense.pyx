@@ -1,0 +1,124 @@
+"""Dense rows: a float32 copy for speed, and the caller's own array for float64 tiles."""
+
+cimport cython
+from libc.string cimport memset
+from libcpp.vector cimport vector
+
+import numpy as np
+
+from .crew cimport Crew
+from .loops cimport EXP_ABS, EXP_DOT, EXP_SQUARE, Index, Tile, at, count_of, loops
+from .memory cimport address, doubles, reals
+from .rows cimport FeatureRows, Lanes
+
+# Past this squared norm, in the exponent's units, ‖x‖² + ‖z‖² − 2xᵀz loses three digits or more.
+cdef double CANCELLING_NORM = 1024
+cdef Index LANE_BYTES = 16 << 20, CONVERTED_ROWS = 256
+
+cdef struct Packing:
+    void* rows
+    void* lanes
+
+
+@cython.final
+cdef class DenseRows(FeatureRows):
+    cdef object source, single  # own the memory behind the two pointers
+    cdef const char* source_data
+    cdef float* single_data
+    cdef bint source_is_double, differences
+    cdef const double* shift
+    cdef vector[double] no_shift
+    cdef vector[Index] consecutive
+
+    def __init__(self, X, frame, Crew crew not None, largest_norm=None):
+        """X is C-contiguous, float32 or float64."""
+        cdef Index n = X.shape[0], d = X.shape[1], r
+        self.adopt(frame, n)
+        self.n_features, self.shift = d, doubles(frame.shift, d)
+        self.source, self.single = X, np.empty((n, d), np.float32)
+        self.source_data, self.single_data = reals(X, n * d), <float*>address(self.single)
+        self.source_is_double = X.itemsize == 8
+        self.no_shift.resize(d)
+        self.task_rows = 192 if d <= 32 else 48
+        for r in range(self.task_rows):
+            self.consecutive.push_back(r)
+        self.lane_batch = max(1, min(32, LANE_BYTES // (512 * max(d, 1)))) * 32
+        with nogil:
+            crew.run(_convert_some, <void*>self, count_of(n, CONVERTED_ROWS), n * (0.7 * d + 5), 0)
+        self.measure()
+        self.choose_arithmetic(self.largest_norm if largest_norm is None else largest_norm)
+
+    def choose_arithmetic(self, double largest_norm):
+        """Settle the form and the precisions for rows that meet others of at most this norm."""
+        self.has_single = self.frame.allows_single(largest_norm)
+        if self.frame.kernel.is_stationary:
+            self.differences = self.manhattan or largest_norm > CANCELLING_NORM
+            self.form = EXP_ABS if self.manhattan else EXP_SQUARE if self.differences else EXP_DOT
+
+    cdef inline const char* source_row(self, Index row) noexcept nogil:
+        return at(self.source_data, row * self.n_features, self.source_is_double)
+
+    cdef inline double convert(self, Index row, bint precise, void* out) noexcept nogil:
+        # Differences of the caller's own numbers are exact, even between far-apart clusters.
+        cdef bint raw = precise and self.differences
+        return loops(precise).convert(
+            self.source_row(row), self.source_is_double, <const double*>self.no_shift.data() if raw else self.shift,
+            1 if raw else self.scale, self.n_features, self.manhattan, out,
+        )
+
+    cdef Index lane_width(self, bint precise) noexcept nogil:
+        return loops(precise).dense_width
+
+    cdef int fill_lanes(self, Lanes lanes, Crew crew) except -1 nogil:
+        cdef Index width = self.lane_width(lanes.precise), d = self.n_features
+        cdef Packing packing = Packing(<void*>self, <void*>lanes)
+        self.reserve_lanes(lanes)
+        return crew.run(
+            _pack_panel, &packing, lanes.padded // width, lanes.padded * (d + 8.0), 8 * d * (width + 1)
+        )
+
+    cdef void pack_panel(self, Lanes lanes, Index panel, char* scratch) noexcept nogil:
+        cdef bint precise = lanes.precise
+        cdef Index width = self.lane_width(precise), d = self.n_features, k
+        cdef void** features = <void**>scratch
+        cdef char* rows = scratch + 8 * d
+        for k in range(width):
+            if panel * width + k < lanes.count:
+                self.convert(lanes.ids[panel * width + k], precise, at(rows, k * d, precise))
+            else:
+                memset(at(rows, k * d, precise), 0, d * loops(precise).itemsize)
+        for k in range(d):
+            features[k] = at(lanes.panels.data, (panel * d + k) * width, precise)
+        loops(precise).transpose(rows, d, width, d, features)
+
+    cdef Index scratch_bytes(self, Index n_lanes, bint precise) noexcept nogil:
+        return 8 * self.task_rows * (1 + self.n_features if precise else 1)
+
+    cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil:
+        cdef double* staged = <double*>scratch + self.task_rows
+        cdef Index r
+        self.describe(lanes, tile, scratch)
+        tile.values, tile.row_stride = self.single_data, self.n_features
+        tile.multiplier = -1 if self.manhattan else -0.5
+        if lanes.precise:
+            for r in range(tile.n_rows):
+                self.convert(tile.ids[r], True, staged + r * self.n_features)
+            tile.values, tile.ids = staged, self.consecutive.data()
+            tile.multiplier *= self.scale if self.manhattan else self.scale * self.scale
+        loops(lanes.precise).dense_tile(tile)
+        return 0
+
+
+cdef int _convert_some(void* rows, Index task, char* scratch) except -1 nogil:
+    cdef Index row, d = (<DenseRows>rows).n_features
+    for row in range(task * CONVERTED_ROWS, min((task + 1) * CONVERTED_ROWS, (<DenseRows>rows).n_rows)):
+        (<DenseRows>rows).norms[row] = (<DenseRows>rows).convert(
+            row, False, (<DenseRows>rows).single_data + row * d
+        )
+    return 0
+
+
+cdef int _pack_panel(void* context, Index panel, char* scratch) except -1 nogil:
+    cdef Packing* packing = <Packing*>context
+    (<DenseRows>packing.rows).pack_panel(<Lanes>packing.lanes, panel, scratch)
+    return 0

@@ -1,0 +1,192 @@
+"""Kernel expansions Σ coefficient · K(x, vector) over vectors that are packed once.
+
+Each row's sum has a fixed order, so its score does not depend on the other rows of the batch.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, frexp, ldexp
+from libcpp.vector cimport vector
+
+import numpy as np
+
+from .crew cimport Crew
+from .loops cimport DOT, Index, Tile, at, count_of, get, loops, put, round_up
+from .memory cimport Buffer, doubles, indices
+from .rows cimport Lanes, Rows
+from .sweep cimport Sweep, storing_tile
+
+# Coefficients within a class share a sign, so a long float32 sum of them would lose digits.
+cdef Index RUN_LANES = 96
+cdef Index STRIP_ROWS = 48
+
+
+cdef struct Run:
+    Index batch, first, count, group, coefficients
+
+
+cdef struct Job:
+    void* expansion
+    void* queries
+    void* lanes
+    const Index* ids
+    Index n_rows, task_rows, first_run, end_run
+    double* out
+
+
+cdef class Expansion:
+    """One output. The vectors are the rows `ids` of `vectors`."""
+
+    cdef Rows vectors
+    cdef list batches
+    cdef bint precise
+    cdef readonly Index n_outputs
+
+    def __init__(self, Rows vectors not None, ids, coefficients, bint precise, Crew crew not None):
+        cdef Index n = len(ids), first
+        cdef const Index* rows = indices(ids, n)
+        cdef const double* weights = doubles(coefficients, n)
+        cdef Lanes lanes
+        self.vectors, self.precise, self.batches, self.n_outputs = vectors, precise, [], 1
+        for first in range(0, n, vectors.lane_batch):
+            lanes = Lanes()
+            vectors.pack(lanes, rows + first, min(vectors.lane_batch, n - first), precise, crew)
+            if weights:
+                lanes.weigh(weights + first)
+            self.batches.append(lanes)
+
+    def evaluate(self, Rows queries not None, ids, Crew crew not None):
+        """The sums for the rows `ids` of `queries`, or for all, with a column for each output."""
+        cdef Index n = queries.n_rows if ids is None else len(ids), k
+        cdef vector[Index] every
+        sums = np.zeros((n, self.n_outputs))
+        for k in range(n if ids is None else 0):
+            every.push_back(k)
+        if n:
+            self.add_sums(queries, every.data() if ids is None else indices(ids, n), n, doubles(sums, n * self.n_outputs), crew)
+        return sums
+
+    cdef int add_sums(self, Rows queries, const Index* ids, Index n, double* out, Crew crew) except -1:
+        cdef Sweep sweep = Sweep(queries, crew)
+        cdef Lanes lanes
+        for lanes in self.batches:
+            with nogil:
+                sweep.add_lanes(ids, n, lanes, out)
+        return 0
+
+
+@cython.final
+cdef class GroupedExpansion(Expansion):
+    """Many outputs, from one evaluation of each vector.
+
+    The vectors come in groups of the given sizes. Row c of `coefficients` weighs a vector of group g
+    into the output outputs[g, c].
+    """
+
+    cdef vector[Run] runs
+    cdef vector[Index] outputs, consecutive
+    cdef vector[double] zeros
+    cdef Buffer panels
+    cdef Index depth, padded
+    cdef double factor
+
+    def __init__(self, Rows vectors not None, ids, coefficients, sizes, outputs, bint precise, Crew crew not None):
+        super().__init__(vectors, ids, None, precise, crew)
+        cdef Index n = len(ids), width = loops(precise).dense_width, first = 0, group, end = 0, lane, c, corner
+        cdef int exponent
+        cdef Run run
+        self.depth, self.n_outputs = len(coefficients), outputs.max() + 1
+        self.padded, self.outputs = round_up(self.depth, width), outputs.ravel().tolist()
+        self.zeros.resize(max(self.padded, STRIP_ROWS))
+        self.consecutive = list(range(STRIP_ROWS))
+        frexp(np.abs(coefficients).max(initial=0), &exponent)
+        self.factor, self.panels = ldexp(1, exponent), Buffer()
+        cdef const double* weights = doubles(coefficients, self.depth * n)
+        cdef char* panels = self.panels.reserve(n * self.padded * loops(precise).itemsize)
+        for group in range(len(sizes)):
+            end += sizes[group]
+            while first < end:
+                run = Run(first // vectors.lane_batch, first % vectors.lane_batch, 0, group, first * self.padded)
+                run.count = min(RUN_LANES, end - first, vectors.lane_batch - run.first)
+                self.runs.push_back(run)
+                for c in range(self.padded):
+                    corner = run.coefficients + c // width * width * run.count + c % width
+                    for lane in range(run.count):
+                        put(panels, corner + lane * width, weights[c * n + first + lane] / self.factor if c < self.depth else 0, precise)
+                first += run.count
+
+    cdef int add_sums(self, Rows queries, const Index* ids, Index n, double* out, Crew crew) except -1:
+        cdef Index task_rows = queries.task_rows if queries.needs_gil else min(queries.task_rows, STRIP_ROWS)
+        cdef Job job = Job(<void*>self, <void*>queries, NULL, ids, n, min(task_rows, n), 0, 0, out)
+        cdef Index batch
+        cdef Lanes lanes
+        for batch, lanes in enumerate(self.batches):
+            job.lanes, job.first_run = <void*>lanes, job.end_run
+            while job.end_run < <Index>self.runs.size() and self.runs[job.end_run].batch == batch:
+                job.end_run += 1
+            with nogil:
+                crew.run(
+                    _evaluate_strip, &job, count_of(n, job.task_rows),
+                    (queries.value_cost(self.precise) + 0.03 * self.padded) * n * lanes.padded,
+                    8 * (job.task_rows * (lanes.padded + 16) + STRIP_ROWS * self.padded)
+                    + queries.scratch_bytes(lanes.count, self.precise), not queries.needs_gil,
+                )
+        return 0
+
+    cdef void _weigh(self, Run run, const char* values, Index stride, Index n_rows, char* products, double* out) noexcept nogil:
+        """A product of matrices is a linear tile, with the vectors as features and outputs as lanes."""
+        cdef Tile tile = storing_tile(self.consecutive.data(), n_rows, self.depth, products, self.padded)
+        cdef const Index* outputs = self.outputs.data() + run.group * self.depth
+        cdef Index r, c
+        tile.form, tile.n_features, tile.values, tile.row_stride = DOT, run.count, at(values, run.first, self.precise), stride
+        tile.panels = at(self.panels.data, run.coefficients, self.precise)
+        tile.lane_offsets = tile.row_offsets = self.zeros.data()
+        loops(self.precise).dense_tile(&tile)
+        for r in range(n_rows):
+            for c in range(self.depth):
+                out[r * self.n_outputs + outputs[c]] += self.factor * get(products, r * self.padded + c, self.precise)
+
+
+cdef int _evaluate_strip(void* context, Index task, char* scratch) except -1 nogil:
+    cdef Job job = (<Job*>context)[0]
+    cdef Index first = task * job.task_rows, stride = (<Lanes>job.lanes).padded + 16, done = 0, k
+    cdef Tile tile = storing_tile(job.ids + first, min(job.task_rows, job.n_rows - first), (<Lanes>job.lanes).count, scratch, stride)
+    cdef Index n_rows = tile.n_rows
+    cdef char* products = scratch + 8 * job.task_rows * stride
+    (<Rows>job.queries).tile(<Lanes>job.lanes, &tile, products + 8 * STRIP_ROWS * (<GroupedExpansion>job.expansion).padded)
+    while done < n_rows:
+        for k in range(job.first_run, job.end_run):
+            (<GroupedExpansion>job.expansion)._weigh(
+                (<GroupedExpansion>job.expansion).runs[k], at(scratch, done * stride, (<Lanes>job.lanes).precise), stride,
+                min(STRIP_ROWS, n_rows - done), products, job.out + (first + done) * (<GroupedExpansion>job.expansion).n_outputs,
+            )
+        done += STRIP_ROWS
+    return 0
+
+
+def exposures(Rows rows not None):
+    """Each row's share in the float32 error of its kernel values."""
+    cdef Index row
+    shares = np.empty(rows.n_rows)
+    cdef double* out = doubles(shares, rows.n_rows)
+    for row in range(rows.n_rows):
+        out[row] = rows.exposure(row, False)
+    return shares
+
+
+def doubtful_rows(Rows rows not None, scores, double unit, double accuracy, bint signs):
+    """The rows, or None, where an error of unit · exposure exceeds accuracy · max(1, |score|).
+
+    With `signs`, also those where it could change a score's sign.
+    """
+    cdef Index width = scores.shape[1], row, k
+    cdef const double* values = doubles(scores, rows.n_rows * width)
+    cdef double error, size
+    cdef vector[Index] found
+    for row in range(rows.n_rows):
+        error = unit * rows.exposure(row, False)
+        for k in range(width if signs or not error <= accuracy else 0):
+            size = fabs(values[row * width + k])
+            if not (error <= accuracy * max(size, 1) and size < INFINITY) or signs and size <= error:
+                found.push_back(row)
+                break
+    return np.array(found, np.intp) if found.size() else None

@@ -1,0 +1,150 @@
+"""Chooses the coordinates and the storage in which rows meet the vector loops."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays import Array, Matrix, csr, is_sparse
+from .crew import Crew
+from .dense import DenseRows
+from .design import DenseDesign, Design, SparseDesign
+from .kernel import Kernel
+from .rows import FeatureRows
+from .sparse import SparseRows, compress
+
+_LOG2_E = math.log2(math.e)
+_SAMPLE_ROWS = 31
+# Up to this many features, a dense panel of them all is cheaper than keeping an index as well.
+_FEW_FEATURES = 1024
+# Past this share of rows, a feature costs less in the panel than in the inverted index.
+_COMMON_SHARE = 0.04
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Rows x become (x - shift) * scale. Only rows packed by one frame can meet in a tile."""
+
+    kernel: Kernel
+    shift: Array
+    scale: float
+    cost: float  # nominal nanoseconds for one kernel value
+    terms: float  # the length of the sum behind one value
+    places: Array | None = None  # sparse storage: each column's new number, or -1 if unseen
+    n_common: int = 0
+    n_places: int = 0
+    common_terms: float = 0.0
+
+    def pack(self, X: Matrix, crew: Crew, largest_norm: float | None = None) -> FeatureRows:
+        """Store validated rows in this frame, to meet rows of `largest_norm` or else each other."""
+        if self.places is None:
+            return DenseRows(X.toarray() if is_sparse(X) else X, self, crew, largest_norm)
+        if not is_sparse(X):
+            X = csr(compress(X, crew), shape=X.shape)
+        return SparseRows(subtract_from_rows(X, self.shift), self, crew, largest_norm)
+
+    def allows_single(self, largest_norm: float) -> bool:
+        """Whether values and their squares stay well inside float32's range."""
+        if self.kernel.is_stationary:
+            return largest_norm < 1e30
+        return largest_norm < 1e10 and abs(self.log_magnitude(largest_norm)) < 10
+
+    def log_magnitude(self, largest_norm: float) -> float:
+        """The decimal logarithm of a bound on the kernel's values."""
+        if self.kernel.is_stationary:
+            return 0.0
+        base = largest_norm + (0 if self.kernel.name == "linear" else abs(self.kernel.coef0))
+        power = self.kernel.degree if self.kernel.name == "poly" else 1
+        return power * math.log10(base) if base and power else 0.0
+
+
+def pack_rows(X: Matrix, kernel: Kernel, crew: Crew, centre: bool = False) -> FeatureRows:
+    """Pack rows in the frame that suits them. `centre` shifts them even where that changes K."""
+    frame = plan_frame(X, kernel, centre)
+    return frame.pack(X, crew)
+
+
+def plan_frame(X: Matrix, kernel: Kernel, centre: bool = False) -> Frame:
+    """Choose between dense and sparse arithmetic by their estimated costs."""
+    n, d = X.shape
+    scale = {
+        "linear": 1.0,
+        "rbf": math.sqrt(2 * _LOG2_E * kernel.gamma),
+        "laplacian": _LOG2_E * kernel.gamma,
+    }.get(kernel.name, math.sqrt(kernel.gamma))
+    shifts = centre or kernel.is_stationary
+    dense_cost = (d + 10) / 40
+
+    if not is_sparse(X) or X.nnz > 0.5 * n * d:
+        sample = sample_rows(X)
+        dense = Frame(kernel, median(sample) if shifts else np.zeros(d), scale, dense_cost, d)
+        # Compressing dense rows pays only if there are many, and shifts would fill them in.
+        if is_sparse(X) or n < 1000 or np.count_nonzero(sample) > 0.4 * sample.size:
+            return dense
+        shares = np.maximum(np.mean(X[:: n // 250] != 0, axis=0), 1e-3)
+        sparse = _sparse_frame(kernel, np.zeros(d), scale, shares)
+        far = np.abs(sample).max() * scale > 8 and kernel.is_stationary
+        return sparse if 1.5 * sparse.cost < dense_cost and not far else dense
+
+    shares = np.bincount(X.indices, minlength=d) / n
+    shift = distant_medians(X, shares) if shifts else np.zeros(d)
+    return _sparse_frame(kernel, shift, scale, shares)
+
+
+def design_rows(X: Matrix, intercept: float | None = None, centre: bool = True) -> Design:
+    """Rows for the linear solver. Without a given `intercept`, the bias is free and absorbs a shift."""
+    n, d = X.shape
+    centre, constant = centre and intercept is None, 1.0 if intercept is None else intercept
+    if not is_sparse(X):
+        return DenseDesign(X, median(sample_rows(X)) if centre else np.zeros(d), constant)
+    shift = distant_medians(X, np.bincount(X.indices, minlength=d) / n) if centre else np.zeros(d)
+    return SparseDesign(subtract_from_rows(X, shift), shift, constant)
+
+
+def _sparse_frame(kernel: Kernel, shift: Array, scale: float, shares: Array) -> Frame:
+    seen = np.flatnonzero(shares)
+    share = shares[seen]
+    common = share >= (0 if len(seen) <= _FEW_FEATURES else _COMMON_SHARE)
+    common[: 0 if common.any() else 1] = True  # unseen features become zeros in the first place
+    places = np.full(len(shares), -1, np.int32)
+    places[np.concatenate([seen[common], seen[~common]])] = np.arange(len(seen))
+    rare, terms = share[~common], share[common].sum()
+    cost = 0.25 + 0.035 * terms + (rare * (0.7 * rare + 0.015)).sum()
+    n_common = max(int(common.sum()), 1)
+    return Frame(kernel, shift, scale, cost, share.sum(), places, n_common, max(len(seen), 1), terms)
+
+
+def sample_rows(X: Matrix) -> Array:
+    """A few evenly spaced rows, as a dense float64 array."""
+    sample = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)][:_SAMPLE_ROWS]
+    return np.array(sample.toarray() if is_sparse(sample) else sample, dtype=np.float64)
+
+
+def median(sample: Array) -> Array:
+    """A middle value of each column. Unlike the mean, it ignores outliers and subtracts exactly."""
+    return np.sort(sample, axis=0)[len(sample) // 2]
+
+
+def distant_medians(X: Matrix, shares: Array) -> Array:
+    """For sparse rows: the medians of the mostly filled columns that lie far from zero."""
+    shift = np.zeros(X.shape[1])
+    filled = np.flatnonzero(shares > 0.5)
+    if len(filled):
+        sample = sample_rows(X[:: max(1, X.shape[0] // _SAMPLE_ROWS)][:, filled])
+        middle = median(sample)
+        # Indicator columns stay as they are: near zero, shifting them gains nothing.
+        distant = (np.abs(middle) > 8 * median(np.abs(sample - middle))) & (middle != 1)
+        shift[filled] = middle * distant
+    return shift
+
+
+def subtract_from_rows(X: Matrix, shift: Array) -> Matrix:
+    """X - shift for canonical CSR rows and a shift that is mostly zeros."""
+    columns = np.flatnonzero(shift).astype(np.int32)
+    if len(columns) == 0:
+        return X
+    n = X.shape[0]
+    parts = np.tile(shift[columns], n), np.tile(columns, n), np.arange(n + 1) * len(columns)
+    return X - csr(parts, shape=X.shape)

@@ -1,0 +1,126 @@
+"""Rows whose kernel values the user gives: as a precomputed matrix, or by a function."""
+
+cimport cython
+from libc.math cimport fabs
+
+import numpy as np
+
+from .crew cimport Crew
+from .loops cimport Index, Tile, count_of, get
+from .memory cimport address, doubles
+from .rows cimport Lanes, Rows
+
+
+cdef struct Matrix:
+    const char* data
+    bint is_double
+    Index row_stride, lane_stride  # in elements
+
+
+cdef Matrix _view(array):
+    return Matrix(address(array), array.itemsize == 8, array.strides[0] // array.itemsize,
+                  array.strides[1] // array.itemsize)
+
+
+cdef _as_array(const Index* ids, Index n):
+    return np.frombuffer((<char*>ids)[:n * sizeof(Index)], np.intp)
+
+
+cdef void _gather(Matrix matrix, const Index* rows, const Index* lanes, Tile* tile) noexcept nogil:
+    """Fill a float64 tile from a matrix. Null ids stand for 0, 1, 2 and so on."""
+    cdef Index r, lane, corner
+    cdef double value, weight = 0
+    for lane in range(tile.n_lanes):
+        corner = (lanes[lane] if lanes else lane) * matrix.lane_stride
+        if tile.coefficients:
+            weight = tile.factor * (<const double*>tile.coefficients)[lane]
+        for r in range(tile.n_rows):
+            value = get(matrix.data, corner + (rows[r] if rows else r) * matrix.row_stride, matrix.is_double)
+            if tile.coefficients:
+                tile.sums[r] += weight * value
+            else:
+                (<double*>tile.out)[r * tile.out_stride + lane] = value
+
+
+cdef class GivenRows(Rows):
+    cdef object magnitude_array
+    cdef const double* magnitudes
+
+    def __init__(self, magnitudes):
+        self.magnitude_array, self.magnitudes = magnitudes, doubles(magnitudes, len(magnitudes))
+
+    cdef double magnitude(self, Index row) noexcept nogil:
+        return self.magnitudes[row]
+
+
+@cython.final
+cdef class PrecomputedRows(GivenRows):
+    """values[row, lane] is a kernel value. The lanes' ids are its column numbers."""
+
+    cdef object values
+    cdef Matrix matrix
+
+    def __init__(self, values, magnitudes):
+        super().__init__(magnitudes)
+        self.values, self.matrix = values, _view(values)
+        self.n_rows, self.cost, self.lane_batch = values.shape[0], 1.5, 1024
+        # Long runs along a stored row, or few enough stored rows for their lines to stay cached.
+        self.task_rows = 512 if self.matrix.row_stride == 1 else 32
+
+    cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil:
+        _gather(self.matrix, tile.ids, lanes.ids.data(), tile)
+        return 0
+
+
+@cython.final
+cdef class CallableRows(GivenRows):
+    """`evaluate(row_ids, lane_ids)` returns a float64 block of the kernel matrix."""
+
+    cdef object evaluate
+
+    def __init__(self, evaluate, magnitudes):
+        super().__init__(magnitudes)
+        self.evaluate, self.n_rows = evaluate, len(magnitudes)
+        self.cost, self.worth_caching, self.needs_gil = 30, True, True
+        self.task_rows = self.lane_batch = 1024
+
+    cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil:
+        return self._call(lanes, tile)
+
+    cdef int _call(self, Lanes lanes, Tile* tile) except -1 with gil:
+        block = self.evaluate(_as_array(tile.ids, tile.n_rows), _as_array(lanes.ids.data(), tile.n_lanes))
+        _gather(_view(block), NULL, NULL, tile)
+        return 0
+
+
+cdef Index BAND = 32
+
+
+cdef struct Comparison:
+    Matrix matrix
+    Index n
+    double* worst  # for each band of rows
+
+
+cdef int _compare_band(void* context, Index band, char* scratch) except -1 nogil:
+    cdef Comparison job = (<Comparison*>context)[0]
+    cdef Index first = band * BAND, end = min(first + BAND, job.n), i, j
+    cdef double worst = 0
+    for j in range(first, job.n):
+        for i in range(first, end):
+            worst = max(worst, fabs(
+                get(job.matrix.data, i * job.matrix.row_stride + j * job.matrix.lane_stride, job.matrix.is_double)
+                - get(job.matrix.data, j * job.matrix.row_stride + i * job.matrix.lane_stride, job.matrix.is_double)
+            ))
+    job.worst[band] = worst
+    return 0
+
+
+def asymmetry(values, Crew crew not None):
+    """The largest |K[i, j] − K[j, i]| of a square float array, without a copy of it."""
+    cdef Index n = values.shape[0], n_bands = count_of(n, BAND)
+    worst = np.zeros(n_bands)
+    cdef Comparison job = Comparison(_view(values), n, doubles(worst, n_bands))
+    with nogil:
+        crew.run(_compare_band, &job, n_bands, 1.0 * n * n, 0)
+    return float(worst.max())

@@ -1,0 +1,63 @@
+cimport cython
+from libc.stdint cimport int32_t
+from libcpp.vector cimport vector
+
+from .crew cimport Crew
+from .loops cimport Form, Index, Tile
+from .memory cimport Buffer
+
+
+cdef struct Span:
+    int32_t start, end
+
+
+@cython.final
+cdef class Lanes:
+    cdef vector[Index] ids
+    cdef Index count, padded
+    cdef bint precise
+    cdef void* source  # the Rows that the ids refer to, which the caller keeps alive
+    cdef Buffer panels, offsets, coefficients
+    cdef double factor
+    # Sparse rows only: for each rare feature, the lanes that have it and their values.
+    cdef vector[Span] spans
+    cdef vector[int32_t] rare_features, rare_lanes
+    cdef Buffer rare_values
+
+    cdef int weigh(self, const double* weights) except -1 nogil
+
+
+cdef class Rows:
+    cdef readonly Index n_rows
+    cdef readonly double cost  # nominal nanoseconds for one kernel value in the coarsest precision
+    cdef readonly bint has_single  # whether float32 tiles are usable
+    cdef readonly bint worth_caching
+    cdef bint needs_gil
+    cdef Index lane_batch  # the most lanes to pack at once
+    cdef Index task_rows  # the most rows to stream in one tile
+
+    cdef int pack(self, Lanes lanes, const Index* ids, Index count, bint precise, Crew crew) except -1 nogil
+    cdef Index lane_width(self, bint precise) noexcept nogil
+    cdef int fill_lanes(self, Lanes lanes, Crew crew) except -1 nogil
+    cdef Index scratch_bytes(self, Index n_lanes, bint precise) noexcept nogil
+    cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil
+    cdef double value_cost(self, bint precise) noexcept nogil
+    cdef double exposure(self, Index row, bint precise) noexcept nogil
+    cdef double magnitude(self, Index row) noexcept nogil
+
+
+cdef class FeatureRows(Rows):
+    cdef readonly object frame
+    cdef readonly double largest_norm
+    cdef Form form
+    cdef int degree
+    cdef double coef0, scale, roundings
+    cdef bint manhattan
+    cdef Index n_features
+    cdef vector[double] norms
+
+    cdef int adopt(self, frame, Index n_rows) except -1
+    cdef void measure(self) noexcept
+    cdef double offset(self, Index row) noexcept nogil
+    cdef void describe(self, Lanes lanes, Tile* tile, char* row_offsets) noexcept nogil
+    cdef int reserve_lanes(self, Lanes lanes) except -1 nogil

@@ -1,0 +1,284 @@
+"""Sparse rows.
+
+Features come in two kinds. The *common* ones are dense in the lanes, so a streamed row's term is one
+vector operation for a whole panel. The *rare* ones go through an inverted index of the lanes, which
+visits only the pairs that share them. Each row stores its common entries first.
+"""
+
+cimport cython
+from libc.math cimport fabs
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+from libcpp.algorithm cimport lower_bound
+from libcpp.vector cimport vector
+
+import numpy as np
+
+from .crew cimport Crew
+from .loops cimport (
+    EXP_DOT, EXP_OVERLAP, EXP_SQUARE, MAX_SPARSE_ROWS, Index, Tile, count_of, get, loops, put, round_up
+)
+from .memory cimport address, elements, reals
+from .rows cimport FeatureRows, Lanes, Span
+
+ctypedef fused real:
+    float
+    double
+
+# Float32 loses the exponent past the first squared norm, and float64 nine digits past the second.
+cdef double SINGLE_NORM = 1e4, CANCELLING_NORM = 1e6
+cdef Index LANE_BYTES = 16 << 20, SORTED_ROWS = 256
+cdef Index BAND_FEATURES = 160  # 40 KB of a panel, of which the rarer features are seldom read
+
+
+@cython.final
+cdef class SparseRows(FeatureRows):
+    cdef object arrays  # owns the memory behind the pointers
+    cdef const Index* starts
+    cdef Index* bounds  # for each row, where each band of common features starts, and their end
+    cdef Index n_bands, band_width
+    cdef int32_t* columns
+    cdef float* single
+    cdef double* exact
+    cdef Index n_rare
+    cdef bint merges
+    cdef vector[double] unseen  # each row's share of its norm from features outside the frame
+    # The input, while it is being sorted.
+    cdef const char* given_values
+    cdef bint given_double
+    cdef const int32_t* given_columns
+    cdef const int32_t* places
+
+    def __init__(self, X, frame, Crew crew not None, largest_norm=None):
+        """X is canonical CSR, already shifted."""
+        cdef Index n = X.shape[0], nnz = X.indptr[n]
+        self.adopt(frame, n)
+        self.places, self.n_features = <int32_t*>elements(frame.places, X.shape[1], "il", 4), frame.n_common
+        self.n_rare = frame.n_places - frame.n_common
+        # Bands pay only while each holds enough of a row's terms to outweigh changing band.
+        self.n_bands = max(1, min(count_of(self.n_features, BAND_FEATURES), <Index>int(frame.common_terms / 12)))
+        self.band_width = count_of(self.n_features, self.n_bands)
+        self.arrays = starts, bounds, columns, single, exact = (
+            np.array(X.indptr, np.intp), np.empty((n, self.n_bands + 1), np.intp), np.empty(nnz, np.int32),
+            np.empty(nnz, np.float32), np.empty(nnz),
+        )
+        self.starts, self.bounds = <Index*>address(starts), <Index*>address(bounds)
+        self.columns = <int32_t*>address(columns)
+        self.single, self.exact = <float*>address(single), <double*>address(exact)
+        self.given_values, self.given_double = reals(X.data, nnz), X.data.itemsize == 8
+        given_columns = np.ascontiguousarray(X.indices, np.int32)
+        self.given_columns = <int32_t*>address(given_columns)
+        self.unseen.resize(n)
+        self.task_rows = MAX_SPARSE_ROWS
+        self.lane_batch = max(1, min(8, LANE_BYTES // (2048 * max(self.n_features, 1)))) * 128
+        with nogil:
+            crew.run(_sort_some, <void*>self, count_of(n, SORTED_ROWS), 4.0 * nnz, 0)
+        self.measure()
+        self.choose_arithmetic(self.largest_norm if largest_norm is None else largest_norm)
+
+    def choose_arithmetic(self, double largest_norm):
+        """Settle the form and the precisions for rows that meet others of at most this norm."""
+        self.has_single = self.frame.allows_single(largest_norm)
+        if self.frame.kernel.is_stationary:
+            self.has_single = largest_norm <= SINGLE_NORM
+            self.merges = largest_norm > CANCELLING_NORM
+            self.form = EXP_SQUARE if self.merges else EXP_OVERLAP if self.manhattan else EXP_DOT
+        if self.merges:
+            self.cost, self.worth_caching = 6.0 * self.frame.terms + 5, True
+
+    cdef void sort_row(self, Index row) noexcept nogil:
+        """Renumber a row's features and put the common ones first; unseen ones become zeros."""
+        cdef Index k, common = self.starts[row], rare = common, to
+        cdef int32_t place, last = 0
+        cdef double value, term, norm = 0
+        if self.n_rare:
+            for k in range(self.starts[row], self.starts[row + 1]):
+                rare += self.places[self.given_columns[k]] < self.n_features
+        else:
+            rare = self.starts[row + 1]
+        for k in range(self.starts[row], self.starts[row + 1]):
+            place = self.places[self.given_columns[k]]
+            value = get(self.given_values, k, self.given_double)
+            term = self.scale * value
+            term = fabs(term) if self.manhattan else term * term
+            norm += term
+            if place < 0:
+                self.unseen[row] += term
+                place, value = last, 0
+            last = place if place < self.n_features else last
+            to = common if place < self.n_features else rare
+            common += place < self.n_features
+            rare += place >= self.n_features
+            self.columns[to], self.exact[to] = place, self.scale * value
+            self.single[to] = <float>self.exact[to]
+        self.norms[row] = norm
+        cdef Index* bounds = self.bounds + row * (self.n_bands + 1)
+        bounds[0], bounds[self.n_bands] = self.starts[row], common
+        for k in range(1, self.n_bands):
+            bounds[k] = lower_bound(self.columns + bounds[k - 1], self.columns + common, k * self.band_width) - self.columns
+
+    cdef inline Index common_end(self, Index row) noexcept nogil:
+        return self.bounds[row * (self.n_bands + 1) + self.n_bands]
+
+    cdef Index lane_width(self, bint precise) noexcept nogil:
+        return loops(precise).sparse_width
+
+    cdef int fill_lanes(self, Lanes lanes, Crew crew) except -1 nogil:
+        cdef Index width = self.lane_width(lanes.precise), lane, k, corner
+        cdef Index n_bytes = lanes.padded * self.n_features * loops(lanes.precise).itemsize
+        self.reserve_lanes(lanes)
+        memset(lanes.panels.data, 0, n_bytes)
+        for lane in range(lanes.count):
+            corner = lane // width * width * self.n_features + lane % width
+            for k in range(self.starts[lanes.ids[lane]], self.common_end(lanes.ids[lane])):
+                if self.exact[k] != 0:
+                    put(lanes.panels.data, corner + self.columns[k] * width, self.exact[k], lanes.precise)
+        if self.n_rare:
+            self.index_rare_features(lanes)
+        return crew.spend(0.1 * n_bytes + 100.0 * lanes.count)
+
+    cdef int index_rare_features(self, Lanes lanes) except -1 nogil:
+        """A counting sort that touches only the features present, since there may be millions."""
+        cdef Index lane, k
+        cdef int32_t feature, count, total = 0
+        cdef Span* span
+        for feature in lanes.rare_features:
+            lanes.spans[feature] = Span(0, 0)
+        lanes.rare_features.clear()
+        lanes.spans.resize(self.n_rare)
+        for lane in range(lanes.count):
+            for k in range(self.common_end(lanes.ids[lane]), self.starts[lanes.ids[lane] + 1]):
+                feature = self.columns[k] - self.n_features
+                if lanes.spans[feature].end == 0:
+                    lanes.rare_features.push_back(feature)
+                lanes.spans[feature].end += 1
+        for feature in lanes.rare_features:
+            count = lanes.spans[feature].end
+            lanes.spans[feature] = Span(total, total)
+            total += count
+        lanes.rare_lanes.resize(total)
+        lanes.rare_values.reserve(8 * <Index>total)
+        for lane in range(lanes.count):
+            for k in range(self.common_end(lanes.ids[lane]), self.starts[lanes.ids[lane] + 1]):
+                span = &lanes.spans[self.columns[k] - self.n_features]
+                lanes.rare_lanes[span.end] = <int32_t>lane
+                put(lanes.rare_values.data, span.end, self.exact[k], lanes.precise)
+                span.end += 1
+        return 0
+
+    cdef Index scratch_bytes(self, Index n_lanes, bint precise) noexcept nogil:
+        cdef Index padded = round_up(n_lanes, self.lane_width(precise))
+        return 8 * self.task_rows * (1 + padded if self.n_rare or self.merges else 1)
+
+    cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil:
+        cdef char* partial = scratch + 8 * self.task_rows
+        self.describe(lanes, tile, scratch)
+        tile.values = <void*>self.exact if lanes.precise else <void*>self.single
+        tile.bounds, tile.n_bands, tile.row_stride = self.bounds, self.n_bands, self.n_bands + 1
+        tile.columns = self.columns
+        tile.partial, tile.partial_stride = NULL, lanes.padded
+        if self.n_rare or self.merges:
+            tile.partial = partial
+            memset(partial, 0, tile.n_rows * lanes.padded * loops(lanes.precise).itemsize)
+        if self.merges:
+            self.merge_exponents(<SparseRows>lanes.source, lanes, tile, <double*>partial)
+            tile.form, tile.n_features = EXP_DOT, 0
+        elif self.n_rare and lanes.precise:
+            _add_rare_terms(self, lanes, tile, self.exact, <double*>partial)
+        elif self.n_rare:
+            _add_rare_terms(self, lanes, tile, self.single, <float*>partial)
+        loops(lanes.precise).sparse_tile(tile)
+        return 0
+
+    cdef void merge_exponents(self, SparseRows other, Lanes lanes, Tile* tile, double* out) noexcept nogil:
+        """Whole exponents from direct differences: slow, but free of cancellation."""
+        cdef Index r, lane, a, b
+        cdef double distance
+        for r in range(tile.n_rows):
+            a = tile.ids[r]
+            for lane in range(min(tile.n_lanes, lanes.count)):
+                b = lanes.ids[lane]
+                distance = self.unseen[a] + self.distance(
+                    self.starts[a], self.common_end(a), other, other.starts[b], other.common_end(b)
+                ) + self.distance(
+                    self.common_end(a), self.starts[a + 1], other, other.common_end(b), other.starts[b + 1]
+                )
+                out[r * lanes.padded + lane] = -distance if self.manhattan else -0.5 * distance
+
+    cdef double distance(self, Index i, Index i_end, SparseRows other, Index j, Index j_end) noexcept nogil:
+        cdef double total = 0, gap
+        cdef bint mine, theirs
+        while i < i_end or j < j_end:
+            mine = j == j_end or i < i_end and self.columns[i] <= other.columns[j]
+            theirs = i == i_end or j < j_end and other.columns[j] <= self.columns[i]
+            gap = (self.exact[i] if mine else 0) - (other.exact[j] if theirs else 0)
+            total += fabs(gap) if self.manhattan else gap * gap
+            i += mine
+            j += theirs
+        return total
+
+
+cdef void _add_rare_terms(SparseRows rows, Lanes lanes, Tile* tile, const real* values, real* out) noexcept nogil:
+    cdef const real* lane_values = <const real*>lanes.rare_values.data
+    cdef const int32_t* holders = lanes.rare_lanes.data()
+    cdef Index r, k, entry
+    cdef Span span
+    cdef real x, z
+    for r in range(tile.n_rows):
+        for k in range(rows.common_end(tile.ids[r]), rows.starts[tile.ids[r] + 1]):
+            span, x = lanes.spans[rows.columns[k] - rows.n_features], values[k]
+            for entry in range(span.start, span.end):
+                z = lane_values[entry]
+                out[holders[entry]] += <real>(fabs(x) + fabs(z) - fabs(x - z)) if rows.manhattan else x * z
+        out += lanes.padded
+
+
+cdef int _sort_some(void* rows, Index task, char* scratch) except -1 nogil:
+    cdef Index row
+    for row in range(task * SORTED_ROWS, min((task + 1) * SORTED_ROWS, (<SparseRows>rows).n_rows)):
+        (<SparseRows>rows).sort_row(row)
+    return 0
+
+
+cdef struct Compression:
+    const char* source
+    bint is_double
+    Index n_rows, n_columns
+    Index* starts
+    int32_t* columns  # null while counting
+    void* values
+
+
+cdef int _compress_some(void* context, Index task, char* scratch) except -1 nogil:
+    cdef Compression job = (<Compression*>context)[0]
+    cdef int32_t* found = <int32_t*>scratch
+    cdef Index row, k, count, corner
+    for row in range(task * SORTED_ROWS, min((task + 1) * SORTED_ROWS, job.n_rows)):
+        count, corner = 0, row * job.n_columns
+        if job.columns == NULL:
+            for k in range(job.n_columns):
+                count += get(job.source, corner + k, job.is_double) != 0
+            job.starts[row + 1] = count
+            continue
+        for k in range(job.n_columns):
+            found[count] = <int32_t>k
+            count += get(job.source, corner + k, job.is_double) != 0
+        for k in range(count):
+            job.columns[job.starts[row] + k] = found[k]
+            put(job.values, job.starts[row] + k, get(job.source, corner + found[k], job.is_double), job.is_double)
+    return 0
+
+
+def compress(X, Crew crew):
+    """The CSR parts of a C-contiguous float array, some ten times sooner than SciPy finds them."""
+    cdef Index n = X.shape[0], d = X.shape[1]
+    starts = np.zeros(n + 1, np.intp)
+    cdef Compression job = Compression(reals(X, n * d), X.itemsize == 8, n, d, <Index*>address(starts), NULL, NULL)
+    with nogil:
+        crew.run(_compress_some, &job, count_of(n, SORTED_ROWS), 0.5 * n * d, 0)
+    np.cumsum(starts, out=starts)
+    values, columns = np.empty(starts[n], X.dtype), np.empty(starts[n], np.int32)
+    job.columns, job.values = <int32_t*>address(columns), address(values)
+    with nogil:
+        crew.run(_compress_some, &job, count_of(n, SORTED_ROWS), 1.0 * n * d, 4 * (d + 1))
+    return values, columns, starts

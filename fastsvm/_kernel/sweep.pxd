@@ -1,0 +1,28 @@
+cimport cython
+
+from .crew cimport Crew
+from .loops cimport Index, Tile
+from .rows cimport Lanes, Rows
+
+
+@cython.final
+cdef class Sweep:
+    cdef readonly Rows rows
+    cdef readonly Crew crew
+    cdef readonly double n_values  # kernel values computed so far
+    cdef Lanes lanes
+    cdef Tile job
+    cdef Index task_rows, first_lane
+
+    cdef int add(
+        self, const Index* ids, Index n, Rows sources, const Index* source_ids, const double* weights,
+        Index n_sources, bint precise, double* sums,
+    ) except -1 nogil
+    cdef int add_lanes(self, const Index* ids, Index n, Lanes lanes, double* sums) except -1 nogil
+    cdef Index square_stride(self, Index n, bint precise) noexcept nogil
+    cdef int square(self, const Index* ids, Index n, bint precise, char* out) except -1 nogil
+    cdef int _square_task(self, Index task, char* scratch) except -1 nogil
+    cdef bint _mirrors(self) noexcept nogil
+
+
+cdef Tile storing_tile(const Index* ids, Index n_rows, Index n_lanes, void* out, Index stride) noexcept nogil

@@ -1,0 +1,127 @@
+"""The two things that the solver asks of the rows, tiled and shared among threads.
+
+Each result is summed by one task in a fixed order, so the number of threads never changes a bit.
+"""
+
+cimport cython
+from libc.string cimport memset
+
+from .loops cimport at, count_of, loops, round_up
+
+# Below this cost, computing a value again is as cheap as copying its mirror image.
+cdef double MIRRORED_COST = 0.7
+cdef Index MIRRORED_ROWS = 16
+
+
+cdef struct Addition:
+    void* rows
+    void* lanes
+    Tile whole
+
+
+cdef Tile storing_tile(const Index* ids, Index n_rows, Index n_lanes, void* out, Index stride) noexcept nogil:
+    cdef Tile tile
+    memset(&tile, 0, sizeof(tile))
+    tile.ids, tile.n_rows, tile.n_lanes, tile.out, tile.out_stride = ids, n_rows, n_lanes, out, stride
+    return tile
+
+
+@cython.final
+cdef class Sweep:
+    def __init__(self, Rows rows not None, Crew crew not None):
+        self.rows, self.crew, self.lanes = rows, crew, Lanes()
+
+    cdef int add(
+        self, const Index* ids, Index n, Rows sources, const Index* source_ids, const double* weights,
+        Index n_sources, bint precise, double* sums,
+    ) except -1 nogil:
+        """sums += K[ids, source_ids] @ weights"""
+        cdef Index first = 0, count
+        while first < n_sources and n > 0:
+            count = min(sources.lane_batch, n_sources - first)
+            sources.pack(self.lanes, source_ids + first, count, precise, self.crew)
+            self.lanes.weigh(weights + first)
+            self.add_lanes(ids, n, self.lanes, sums)
+            first += count
+        return 0
+
+    cdef int add_lanes(self, const Index* ids, Index n, Lanes lanes, double* sums) except -1 nogil:
+        cdef Addition job = Addition(<void*>self.rows, <void*>lanes, storing_tile(ids, n, lanes.count, NULL, 0))
+        job.whole.coefficients, job.whole.factor, job.whole.sums = lanes.coefficients.data, lanes.factor, sums
+        self.n_values += <double>n * lanes.count
+        return self.crew.run(
+            _add_task, &job, count_of(n, self.rows.task_rows),
+            self.rows.value_cost(lanes.precise) * n * (lanes.padded + 8),
+            self.rows.scratch_bytes(lanes.count, lanes.precise), not self.rows.needs_gil,
+        )
+
+    cdef Index square_stride(self, Index n, bint precise) noexcept nogil:
+        # The extra two vectors keep a power-of-two stride from mapping all rows to one cache set.
+        cdef Index unit = 2 * loops(precise).vector_width
+        return round_up(n, max(unit, self.rows.lane_width(precise))) + unit
+
+    cdef int square(self, const Index* ids, Index n, bint precise, char* out) except -1 nogil:
+        """out = K[ids, ids], with rows square_stride apart and finite padding."""
+        cdef Index stride = self.square_stride(n, precise), r, count, n_rows
+        for r in range(n):
+            memset(at(out, r * stride + n, precise), 0, (stride - n) * loops(precise).itemsize)
+        self.job = storing_tile(ids, n, 0, out, stride)
+        self.task_rows = min(self.rows.task_rows, 1024 if self.rows.needs_gil else 48)
+        self.first_lane = 0
+        while self.first_lane < n:
+            count = min(self.rows.lane_batch, n - self.first_lane)
+            self.rows.pack(self.lanes, ids + self.first_lane, count, precise, self.crew)
+            n_rows = n - self.first_lane - count // 2 if self._mirrors() else n
+            self.n_values += <double>n_rows * count
+            self.crew.run(
+                _square_task, <void*>self, count_of(n, self.task_rows),
+                (self.rows.value_cost(precise) + 0.1) * n_rows * count,
+                self.rows.scratch_bytes(count, precise), not self.rows.needs_gil,
+            )
+            self.first_lane += count
+        if self._mirrors():
+            self.crew.run(_mirror_task, <void*>self, count_of(n, MIRRORED_ROWS), 0.3 * n * n, 8 * n)
+        return 0
+
+    cdef bint _mirrors(self) noexcept nogil:
+        return self.rows.value_cost(self.lanes.precise) >= MIRRORED_COST
+
+    cdef int _square_task(self, Index task, char* scratch) except -1 nogil:
+        cdef Tile tile = self.job
+        # The last rows of a triangle are the longest, so they go first.
+        cdef Index first = (count_of(tile.n_rows, self.task_rows) - 1 - task) * self.task_rows
+        tile.ids += first
+        tile.n_rows = min(self.task_rows, tile.n_rows - first)
+        tile.out = at(tile.out, first * tile.out_stride + self.first_lane, self.lanes.precise)
+        tile.n_lanes = self.lanes.count
+        if self._mirrors():
+            tile.n_lanes = min(tile.n_lanes, round_up(first + tile.n_rows, MIRRORED_ROWS) - self.first_lane)
+        return self.rows.tile(self.lanes, &tile, scratch) if tile.n_lanes > 0 else 0
+
+
+cdef int _mirror_task(void* sweep, Index task, char* scratch) except -1 nogil:
+    cdef Tile square = (<Sweep>sweep).job
+    cdef bint precise = (<Sweep>sweep).lanes.precise
+    cdef Index first = task * MIRRORED_ROWS, end = min(first + MIRRORED_ROWS, square.n_rows), r
+    cdef void** upper = <void**>scratch
+    for r in range(first, end):
+        upper[r - first] = at(square.out, r * square.out_stride + end, precise)
+    loops(precise).transpose(
+        at(square.out, end * square.out_stride + first, precise), square.out_stride,
+        square.n_rows - end, end - first, upper,
+    )
+    return 0
+
+
+cdef int _square_task(void* sweep, Index task, char* scratch) except -1 nogil:
+    return (<Sweep>sweep)._square_task(task, scratch)
+
+
+cdef int _add_task(void* context, Index task, char* scratch) except -1 nogil:
+    cdef Addition* job = <Addition*>context
+    cdef Tile tile = job.whole
+    cdef Index first = task * (<Rows>job.rows).task_rows
+    tile.ids += first
+    tile.sums += first
+    tile.n_rows = min((<Rows>job.rows).task_rows, tile.n_rows - first)
+    return (<Rows>job.rows).tile(<Lanes>job.lanes, &tile, scratch)

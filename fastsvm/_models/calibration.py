@@ -1,0 +1,39 @@
+"""Platt scaling of one pair's scores."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._arrays import Array
+from .._problems.formulations import warm_started
+from .._problems.trainer import Worker
+from .._solvers.problem import Problem, Result
+from .folds import scores_of, without
+from .pairwise import fit_sigmoid
+
+N_FOLDS = 5
+
+
+def calibrate(
+    worker: Worker, problem: Problem, result: Result, folds: Array, weights: Array
+) -> tuple[float, float]:
+    """The sigmoid's A and B, fitted to cross-validated scores.
+
+    The training scores stand in where a class has fewer rows than there are folds, where time has
+    run out, and where the validation scores are so poor that they would reverse the classifier.
+    """
+    fitted, signs = scores_of(problem, result), problem.target
+    if min(np.count_nonzero(signs > 0), np.count_nonzero(signs < 0)) >= N_FOLDS:
+        scores, beta = fitted.copy(), result.beta
+        for fold in range(N_FOLDS):
+            held_out = folds == fold
+            # Leaving out rows that are not support vectors changes nothing.
+            if not beta[held_out].any() or not worker.trainer.monitor.seconds_left():
+                continue
+            part = warm_started(without(problem, held_out), beta)
+            part.rough = True
+            scores[held_out] = scores_of(part, worker.solve(part))[held_out]
+        slope, offset = fit_sigmoid(scores, signs, weights)
+        if slope < 0:
+            return slope, offset
+    return fit_sigmoid(fitted, signs, weights)

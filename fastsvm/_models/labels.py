@@ -1,0 +1,48 @@
+"""Class numbers and class weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array
+from .._problems.checks import check_two_classes
+
+
+def encode(y: Array, weights: Array) -> tuple[Array, Array]:
+    """The sorted classes that have any weight, and each row's class number (0 if it has none)."""
+    present = weights > 0
+    classes = np.unique(y if present.all() else y[present])
+    check_two_classes(len(classes), not present.all())
+    labels = classes.searchsorted(y)
+    labels[~present] = 0
+    return classes, labels
+
+
+def weigh_classes(class_weight: Any, classes: Array, labels: Array, weights: Array) -> Array:
+    """Each class's factor on C. "balanced" counts a row as often as its weight says."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if not isinstance(class_weight, Mapping):
+        totals = np.bincount(labels, weights, len(classes))
+        return np.divide(totals.sum() / np.count_nonzero(totals), totals, np.zeros(len(totals)), where=totals > 0)
+
+    names = classes.tolist()
+    unknown = [key for key in class_weight if key not in names]
+    # A fold may lack a class that has a weight. A wrong key also leaves some class without one.
+    if unknown and (missing := [name for name in names if name not in class_weight]):
+        raise ValueError(
+            f"The classes, {missing}, are not in class_weight, and its keys {unknown} are not in y."
+        )
+    factors = [class_weight.get(name, 1.0) for name in names]
+    for name, factor in zip(names, factors, strict=True):
+        if not (isinstance(factor, Real) and 0 <= float(factor) < math.inf):
+            raise ValueError(
+                f"class_weight must be finite and not negative, but class {name!r} has {factor!r}."
+            )
+    check_two_classes(int(np.count_nonzero(factors)), weighted=True)
+    return np.array(factors, np.float64)

@@ -1,0 +1,128 @@
+"""Fits a classifier as one problem for each pair of classes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from .._arrays import Array, Matrix
+from .._problems import formulations
+from .._problems.trainer import Trainer, Worker
+from .._solvers.problem import Problem, Result
+from .._solvers.report import Report, combine_reports
+from .calibration import calibrate
+from .fitting import as_plane, assemble
+from .model import Model
+
+
+@dataclass(slots=True)
+class PairFit:
+    """The support of one pair's solution. Its score is positive for the pair's first class."""
+
+    ids: Array
+    beta: Array
+    bias: float
+    plane: Matrix | None
+    report: Report
+    sigmoid: tuple[float, float] | None = None
+
+
+class Pairs:
+    """The pairs of classes among the rows with a positive weight. `labels` are class numbers."""
+
+    def __init__(self, labels: Array, n_classes: int, weights: Array) -> None:
+        self.labels, self.n_classes = labels, n_classes
+        present = np.flatnonzero(weights)
+        # Small integers sort in linear time.
+        keys = labels[present].astype(np.min_scalar_type(n_classes))
+        counts = np.bincount(keys, minlength=n_classes)
+        self._members = np.split(present[np.argsort(keys, kind="stable")], np.cumsum(counts)[:-1])
+        self._present = present
+        self.all = list(combinations(range(n_classes), 2))
+        self.sizes = [len(self._members[i]) + len(self._members[j]) for i, j in self.all]
+
+    def rows(self, pair: tuple[int, int]) -> tuple[Array, Array]:
+        """A pair's ids and signs."""
+        if self.n_classes == 2:  # in the order stored, which streams best
+            return self._present, 1.0 - 2 * self.labels[self._present]
+        first, second = self._members[pair[0]], self._members[pair[1]]
+        signs = np.ones(len(first) + len(second))
+        signs[len(first) :] = -1
+        return np.concatenate((first, second)), signs
+
+    def model(self, trainer: Trainer, fits: list[PairFit]) -> Model:
+        """Lay the pairs' solutions out as one model."""
+        ids = np.concatenate([fit.ids for fit in fits])
+        beta = np.concatenate([fit.beta for fit in fits])
+        is_support = np.zeros(len(self.labels), bool)
+        is_support[ids] = True
+        by_class = [members[is_support[members]] for members in self._members]
+        support = np.concatenate(by_class)
+        column = np.empty(len(self.labels), np.intp)
+        column[support] = np.arange(len(support))
+        first, second = np.repeat(self.all, [len(fit.ids) for fit in fits], axis=0).T
+        sign = -1.0 if self.n_classes == 2 else 1.0
+        dual_coef = np.zeros((self.n_classes - 1, len(support)))
+        dual_coef[np.where(beta > 0, second - 1, first), column[ids]] = sign * beta
+        planes = [sign * fit.plane for fit in fits if fit.plane is not None]
+        n_support = np.array([len(members) for members in by_class])
+        model = assemble(trainer, support, n_support, dual_coef, [sign * fit.bias for fit in fits], planes)
+        if fits[0].sigmoid is not None:
+            slopes, offsets = np.array([fit.sigmoid for fit in fits]).T
+            model.sigmoids = slopes.copy(), offsets.copy()
+        return model
+
+
+def pair_fit(trainer: Trainer, problem: Problem, result: Result) -> PairFit:
+    """What the model needs of a result."""
+    used = result.beta.nonzero()
+    plane = None if result.weights is None else as_plane(trainer, result.weights)
+    return PairFit(problem.ids[used], result.beta[used], result.biases[0], plane, result.report)
+
+
+def fit_classifier(
+    trainer: Trainer,
+    labels: Array,
+    weights: Array,
+    class_weights: Array,
+    *,
+    C: float | None = None,
+    nu: float | None = None,
+    folds: Array | None = None,
+    start: Array | None = None,
+) -> tuple[Model, Report]:
+    """C-SVC or, if `nu` is given, ν-SVC.
+
+    `folds` gives each row's fold, to calibrate probabilities on. `start` is laid out as dual_coef
+    is, with a column for every row.
+    """
+    pairs = Pairs(labels, len(class_weights), weights)
+    bounds = formulations.scaled_bounds(1.0 if C is None else C, weights * class_weights[labels])
+
+    def pose(worker: Worker, pair: tuple[int, int]) -> Problem:
+        ids, signs = pairs.rows(pair)
+        if nu is None:
+            problem = formulations.classification(ids, signs, bounds[ids], C == math.inf)
+        else:
+            problem = formulations.nu_classification(worker, ids, signs, bounds[ids], nu)
+        if start is None:
+            return problem
+        alpha = np.abs(start[np.where(signs > 0, pair[1] - 1, pair[0]), ids])
+        if problem.start is not None and alpha.any():
+            alpha *= np.abs(problem.start).sum() / alpha.sum()
+        return formulations.warm_started(problem, signs * alpha)
+
+    def conclude(worker: Worker, _: tuple[int, int], problem: Problem, result: Result) -> PairFit:
+        if nu is not None:
+            problem = formulations.as_c_classification(problem, result, trainer.packed()[1])
+        fit = pair_fit(trainer, problem, result)
+        if folds is not None:
+            fit.sigmoid = calibrate(worker, problem, result, folds[problem.ids], weights[problem.ids])
+        return fit
+
+    fits = trainer.solve_all(pose, conclude, pairs.all, pairs.sizes)
+    report = combine_reports([fit.report for fit in fits], trainer.monitor.seconds())
+    return pairs.model(trainer, fits), report

@@ -1,0 +1,1 @@
+"""Turns users' data into the solvers' problem, picks the solver, and checks the answers."""

@@ -1,0 +1,145 @@
+"""From the user's kernel parameters and data to packed rows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, Matrix, is_sparse, n_rows, take
+from .._kernel.crew import Crew
+from .._kernel.design import DenseDesign
+from .._kernel.frame import pack_rows
+from .._kernel.given import CallableRows, PrecomputedRows, asymmetry
+from .._kernel.kernel import Kernel
+from .._kernel.rows import Rows
+from .checks import as_features, check_finite
+
+# Relative to the diagonal: what computing the two halves apart in float32 can leave.
+_ALLOWED_ASYMMETRY = 1e-5
+_LARGEST_LOG_VALUE = 140  # the solver squares kernel values
+
+
+def as_inputs(X: Any, kernel: Any) -> Any:
+    """Validated training input. A callable kernel takes any sequence, as it is."""
+    if callable(kernel):
+        return as_objects(X)
+    if kernel == "precomputed" and is_sparse(X):
+        raise TypeError("Sparse precomputed kernels are not supported.")
+    X = as_features(X)
+    if kernel == "precomputed" and X.shape[0] != X.shape[1]:
+        raise ValueError(
+            f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix."
+        )
+    return X
+
+
+def as_objects(X: Any) -> Any:
+    """A callable kernel's input, in a form whose rows can be taken."""
+    if not (hasattr(X, "__getitem__") and (hasattr(X, "shape") or hasattr(X, "__len__"))):
+        raise TypeError(f"X must be a sequence or an array, not {type(X).__name__}.")
+    if n_rows(X) == 0:
+        raise ValueError("X is empty: 0 sample(s) while a minimum of 1 is required.")
+    return X.tocsr() if is_sparse(X) else X
+
+
+def resolve_kernel(X: Any, weights: Array, kernel: Any, gamma: Any, degree: int, coef0: float) -> Kernel:
+    """The kernel that these parameters mean for this data."""
+    if callable(kernel):
+        return Kernel("callable", 0.0, function=kernel)
+    if isinstance(gamma, str):
+        if kernel in ("linear", "precomputed"):
+            gamma = 0.0
+        else:
+            gamma = 1 / X.shape[1] if gamma == "auto" else scale_gamma(X.shape[1], variance(X, weights))
+    return Kernel(kernel, float(gamma), int(degree), float(coef0))
+
+
+def scale_gamma(n_features: int, spread: float) -> float:
+    """What gamma="scale" means for data of this variance."""
+    gamma = 1 / (n_features * spread) if spread else 1.0
+    if not 0 < gamma < math.inf:
+        raise ValueError("The scale of X is too extreme for its variance to fit float64. Rescale X.")
+    return gamma
+
+
+def variance(X: Matrix, weights: Array) -> float:
+    """Of all entries, with each row counted as often as its weight says."""
+    return moments(X, weights)[1]
+
+
+def moments(X: Matrix, weights: Array) -> tuple[float, float]:
+    """The weighted mean and variance of all entries. Sums are taken about a value in the data."""
+    n, d = X.shape
+    shares = weights / weights.max()
+    shares /= shares.sum() * d
+    with np.errstate(all="ignore"):
+        if is_sparse(X):
+            lengths = np.diff(X.indptr)
+            stored = np.repeat(shares, lengths)
+            pivot = float(X.data[stored.argmax()]) if X.nnz > 0.5 * n * d else 0.0
+            zeros, values = float((shares * (d - lengths)).sum()), X.data.astype(np.float64) - pivot
+            mean = float(np.einsum("i,i", stored, values)) - zeros * pivot
+            values -= mean
+            values[stored == 0] = 0
+            spread = np.einsum("i,i,i", stored, values, values) + zeros * np.square(pivot + mean)
+            return pivot + mean, float(spread)
+        ids, crew, pivot = np.flatnonzero(shares), Crew(), float(X[shares.argmax(), 0])
+        mean = pivot + DenseDesign(X, np.full(d, pivot), 0).combine(ids, shares[ids], crew).sum()
+        norms = DenseDesign(X, np.full(d, mean), 0).squared_norms(crew)
+        return mean, float(np.einsum("i,i", shares[ids], norms[ids]))
+
+
+def call_kernel(kernel: Kernel, left: Any, right: Any) -> Array:
+    """A checked block of a callable kernel's values."""
+    assert kernel.function is not None
+    block = kernel.function(left, right)
+    block = np.require(block.toarray() if is_sparse(block) else block, np.float64, "CA")
+    if block.shape != (shape := (n_rows(left), n_rows(right))):
+        raise ValueError(
+            f"The kernel function returned shape {block.shape} for {shape[0]} and {shape[1]} "
+            f"samples. It must return a matrix of shape {shape}."
+        )
+    check_finite(block, "from the kernel function")
+    return block
+
+
+def pack_training_rows(X: Any, kernel: Kernel, crew: Crew, centre: bool) -> tuple[Rows, float]:
+    """The packed rows, and a bound on the kernel's values."""
+    if kernel.has_features:
+        rows = pack_rows(X, kernel, crew, centre)
+        return rows, largest_value(rows.frame.log_magnitude(rows.largest_norm), kernel)
+
+    def evaluate(left: Array, right: Array) -> Array:
+        return call_kernel(kernel, take(X, left), take(X, right))
+
+    n = n_rows(X)
+    probes = np.arange(0, n, max(n // 16, 2))
+    values = X if kernel.name == "precomputed" else evaluate(probes, probes)
+    diagonal = values.diagonal().astype(np.float64)
+    sample = np.abs(values[:: 1 + len(values) // 16]).max()
+    largest = float(max(np.abs(diagonal).max(), sample))
+    largest_value(math.log10(largest or 1), kernel)
+    skew = asymmetry(values, crew)
+    if skew > _ALLOWED_ASYMMETRY * largest:
+        raise ValueError(
+            f"The {kernel.name} kernel is not symmetric: K[i, j] and K[j, i] differ by up to "
+            f"{skew:.3g}. If that is noise, use (K + K.T) / 2."
+        )
+    if kernel.name == "callable":
+        return CallableRows(evaluate, np.full(n, math.sqrt(largest))), largest
+    magnitudes = np.sqrt(diagonal if diagonal.min() > 0 else np.full(n, largest))
+    # A column of a symmetric matrix is quicker to read as a row.
+    return PrecomputedRows(X if skew else X.T, magnitudes), largest
+
+
+def largest_value(log_magnitude: float, kernel: Kernel) -> float:
+    """A bound on the kernel's values, from its logarithm, unless it is too large to work with."""
+    if not log_magnitude < _LARGEST_LOG_VALUE:
+        remedy = ", or lower gamma or degree" if kernel.name == "poly" else ""
+        raise ValueError(
+            f"The scale of X is too large: the {kernel.name} kernel's values pass "
+            f"1e{_LARGEST_LOG_VALUE}. Scale the features{remedy}."
+        )
+    return 1.0 if kernel.name == "sigmoid" else 10**log_magnitude

@@ -1,0 +1,286 @@
+"""Packs one data set once, and solves any number of problems on it with the solver that suits each."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._arrays import Array, is_sparse, n_rows, take
+from .._kernel.crew import Crew
+from .._kernel.design import Design
+from .._kernel.expansion import Expansion
+from .._kernel.frame import design_rows
+from .._kernel.kernel import Kernel
+from .._kernel.rows import FeatureRows, Rows
+from .._solvers.blas import serial_blas
+from .._solvers.linear import LinearSolver
+from .._solvers.problem import Problem, Result, Settings
+from .._solvers.shard import Shard
+from .._solvers.smo import SmoSolver, largest_block
+from .hard_margin import conclude_hard_problem
+from .kernels import largest_value, pack_training_rows
+from .monitor import Monitor
+from .resources import default_cache_bytes
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+# Up to this many rows, going on from `tol` to the rounding floor takes about a millisecond.
+EXACT_ROWS = 500
+# Problems with fewer kernel values than this mostly hold the GIL, so threads would only contend.
+_THREADED_VALUES = 2e6
+
+
+class Trainer:
+    """A context manager, whose threads end when it does.
+
+    `centre` allows shifting the rows under the linear kernel, which is right when Σβ = 0.
+    `intercept` is that of the problems, which must all have the same.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        kernel: Kernel,
+        settings: Settings,
+        monitor: Monitor,
+        *,
+        centre: bool = True,
+        intercept: float | None = None,
+    ) -> None:
+        self.X, self.kernel, self.settings, self.monitor = X, kernel, settings, monitor
+        self.n_rows = n_rows(X)
+        self._centre, self._intercept = centre and kernel.name == "linear", intercept
+        self._packing = threading.RLock()
+        self._exits = ExitStack()
+        self.worker = Worker(self, settings.n_threads, 1.0)
+
+    def __enter__(self) -> Trainer:
+        self._exits.enter_context(serial_blas)
+        self._exits.enter_context(self.worker.crew)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+        del self.worker  # it refers back, and its cache should not wait for the cycle collector
+
+    @cached_property
+    def _packed(self) -> tuple[Rows, float]:
+        return pack_training_rows(self.X, self.kernel, self.worker.crew, self._centre)
+
+    @cached_property
+    def _design(self) -> Design:
+        return design_rows(self.X, self._intercept, self._centre)
+
+    @cached_property
+    def _squared_norms(self) -> Array:
+        norms = self._design.squared_norms(self.worker.crew)
+        largest_value(math.log10(norms.max() or 1), self.kernel)
+        return norms
+
+    def packed(self) -> tuple[Rows, float]:
+        """The rows for SMO, and a bound on the kernel's values."""
+        with self._packing:
+            return self._packed
+
+    def design(self) -> Design:
+        """The rows for products with an explicit w."""
+        with self._packing:
+            return self._design
+
+    def squared_norms(self) -> Array:
+        """Of the design's rows."""
+        with self._packing:
+            return self._squared_norms
+
+    def take(self, ids: Array) -> Any:
+        """A copy of some of the user's rows."""
+        return take(self.X, ids)
+
+    def cache_bytes(self) -> int:
+        """The budget of all the kernel caches together."""
+        rows, megabytes = self.packed()[0], self.settings.cache_megabytes
+        if not rows.worth_caching:
+            return 0
+        if megabytes is not None:
+            total = int(min(megabytes * 2**20, 2**60))
+            return max(total - 16 * largest_block(self.settings) ** 2, total // 2)
+        whole = 32 * (self.n_rows + 1024) * self.n_rows * self.settings.n_threads
+        return whole if whole < 2**27 else default_cache_bytes(self.settings.n_threads)
+
+    def map(
+        self, job: Callable[[Worker, Item], Answer], items: Sequence[Item], sizes: Iterable[float]
+    ) -> list[Answer]:
+        """Run a job for each item, where sizes are the jobs' numbers of rows.
+
+        Many jobs run side by side on one thread each, and a few run in turn on all the threads.
+        """
+        n_threads, costs = self.settings.n_threads, np.square(np.fromiter(sizes, float))
+        width = self.X.shape[1] + 10 if self.kernel.has_features else 30
+        if (
+            n_threads == 1
+            or self.kernel.name == "callable"
+            or costs.max(initial=0) * n_threads * 1.5 > costs.sum()
+            or costs.sum() * width <= _THREADED_VALUES * max(len(items) / 8, 8)
+        ):
+            return [job(self.worker, item) for item in items]
+
+        answers: list[Any] = [None] * len(items)
+        queue = iter(np.argsort(-costs, kind="stable").tolist())
+
+        def serve() -> None:
+            worker = Worker(self, 1, 1 / n_threads)
+            for index in queue:
+                self.monitor.heartbeat()
+                answers[index] = job(worker, items[index])
+
+        if self.kernel.name != "linear":
+            self.packed()
+        self.worker.release()
+        with ThreadPoolExecutor(n_threads) as pool:
+            try:
+                futures = [_submit(pool, serve) for _ in range(n_threads)]
+                # Waiting in slices lets Ctrl-C through on every platform.
+                while (state := wait(futures, 0.05, FIRST_EXCEPTION)).not_done:
+                    if any(future.exception() for future in state.done):
+                        break
+                for future in state.done:
+                    future.result()
+            except BaseException:
+                self.monitor.abandoned = True
+                raise
+        return answers
+
+    def solve_all(
+        self,
+        pose: Callable[[Worker, Item], Problem],
+        conclude: Callable[[Worker, Item, Problem, Result], Answer],
+        items: Sequence[Item],
+        sizes: Sequence[float],
+    ) -> list[Answer]:
+        """Solve a problem for each item. Under a time limit, each first gets a fair share of it."""
+        self.monitor.expect(len(items))
+        share = math.inf
+        if len(items) > 1:
+            share = 0.7 * self.monitor.seconds_left() / len(items)
+
+        def begin(worker: Worker, item: Item) -> tuple[bool, Any]:
+            problem = pose(worker, item)
+            result = worker.solve(problem, share)
+            if result.report.status == "max_time" and share < math.inf:
+                return False, (item, problem, result)
+            return True, end(worker, item, problem, result)
+
+        def resume(worker: Worker, paused: tuple[Item, Problem, Result]) -> Answer:
+            item, problem, result = paused
+            if self.monitor.seconds_left():
+                n_done, result = result.report.iterations, worker.solve(replace(problem, start=result.beta))
+                result.report.iterations += n_done
+            return end(worker, item, problem, result)
+
+        def end(worker: Worker, item: Item, problem: Problem, result: Result) -> Answer:
+            answer = conclude(worker, item, problem, result)
+            self.monitor.finished(result.report)
+            return answer
+
+        begun = self.map(begin, items, sizes)
+        paused = [state for done, state in begun if not done]
+        resumed = iter(self.map(resume, paused, (len(state[1].ids) for state in paused)) if paused else ())
+        return [state if done else next(resumed) for done, state in begun]
+
+
+def _submit(pool: ThreadPoolExecutor, function: Callable[[], None]) -> Any:
+    try:
+        return pool.submit(function)
+    except RuntimeError as error:
+        raise MemoryError(f"Could not start a thread: {error}") from error
+
+
+class Worker:
+    """The solvers of one thread or team, which keep their memory from one problem to the next."""
+
+    def __init__(self, trainer: Trainer, n_threads: int, cache_share: float) -> None:
+        self.trainer, self._cache_share = trainer, cache_share
+        self.crew = Crew(n_threads, trainer.monitor.heartbeat)
+        self._smo: SmoSolver | None = None
+
+    def release(self) -> None:
+        """Give up the kernel cache."""
+        self._smo = None
+
+    def solve(self, problem: Problem, max_seconds: float = math.inf) -> Result:
+        """Solve within the fit's limits. Raises NotSeparableError for an unbounded problem."""
+        trainer, monitor = self.trainer, self.trainer.monitor
+        if problem.hard and not trainer.kernel.is_semidefinite:
+            raise ValueError(
+                f"C=inf needs a positive semidefinite kernel, and this {trainer.kernel.name} "
+                "kernel is not. Use a finite C."
+            )
+        result, may_choose = None, trainer.kernel.name == "linear" and trainer.settings.method == "auto" and problem.groups is None
+        if not may_choose or self._suits_smo(problem):
+            result = self._by_smo(problem, max_seconds)
+        if result is None or (may_choose and result.report.status in ("precision_limit", "stalled")):
+            design, norms = trainer.design(), trainer.squared_norms()
+            solver = LinearSolver(design, norms, self.crew, trainer.settings, trainer.n_rows <= EXACT_ROWS)
+            result = solver.solve(problem, min(max_seconds, monitor.seconds_left()), monitor.observer)
+            _unshift(result, design.shift)
+        if problem.hard:
+            conclude_hard_problem(problem, result, trainer.n_rows, self.squared_norm)
+        return result
+
+    def _suits_smo(self, problem: Problem) -> bool:
+        """For the linear kernel: whether the rows are so few that their products are the cheaper way."""
+        if problem.intercept is not None or problem.hard:
+            return False
+        n, X = len(problem.ids), self.trainer.X
+        if not is_sparse(X) and n <= min(X.shape[1], 3000):
+            return True
+        if n > 1000:
+            return False
+        # Large C‖x‖² makes pair steps crawl, and the products' rounding blurs the answer.
+        return bool((problem.high - problem.low).max() * self.trainer.packed()[1] < 1e4)
+
+    def _by_smo(self, problem: Problem, max_seconds: float) -> Result:
+        trainer, monitor = self.trainer, self.trainer.monitor
+        rows, largest = trainer.packed()
+        if self._smo is None:
+            shard = Shard(rows, self.crew, int(trainer.cache_bytes() * self._cache_share))
+            self._smo = SmoSolver(
+                shard, self.crew, trainer.settings, largest_value=largest,
+                semidefinite=trainer.kernel.is_semidefinite, polishing=trainer.n_rows <= EXACT_ROWS,
+            )  # fmt: skip
+        result = self._smo.solve(problem, min(max_seconds, monitor.seconds_left()), monitor.observer)
+        if trainer.kernel.name == "linear":
+            assert isinstance(rows, FeatureRows)
+            result.weights = trainer.design().combine(problem.ids, result.beta, self.crew)[:-1]
+            _unshift(result, rows.frame.shift)
+        return result
+
+    def expand(self, ids: Array, sources: Array, coefficients: Array, precise: bool = True) -> Array:
+        """K[ids, sources] @ coefficients. Under the linear kernel, K is of the shifted rows."""
+        rows, used = self.trainer.packed()[0], coefficients != 0
+        precise = precise or not rows.has_single
+        expansion = Expansion(rows, sources[used], coefficients[used], precise, self.crew)
+        return expansion.evaluate(rows, ids, self.crew)[:, 0]
+
+    def squared_norm(self, ids: Array, beta: Array) -> float:
+        """βᵀKβ in float64, for a β that sums to zero."""
+        if self.trainer.kernel.name == "linear":
+            return float(np.square(self.trainer.design().combine(ids, beta, self.crew)[:-1]).sum())
+        return max(float((beta * self.expand(ids, ids, beta)).sum()), 0.0)
+
+
+def _unshift(result: Result, shift: Array) -> None:
+    """Turn the biases and residuals for shifted rows into those for the caller's."""
+    assert result.weights is not None
+    offset = float(shift @ result.weights)
+    result.biases = (result.biases[0] - offset, result.biases[1] - offset)
+    result.residual -= offset

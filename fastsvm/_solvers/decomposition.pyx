@@ -1,0 +1,324 @@
+"""The outer loop of the two-level solver.
+
+A round picks a block of violators, optimises it by pair steps, and updates the residuals for the
+variables that moved. Where pair steps crawl, the round solves its block exactly instead. Nothing is
+called converged before every variable is thawed and the deciding residuals are recomputed in float64.
+"""
+
+cimport cython
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs, isfinite
+from libcpp.vector cimport vector
+
+import numpy as np
+
+from .._kernel.crew cimport Crew, seconds_now
+from .._kernel.loops cimport Index, round_up
+from .._kernel.memory cimport address
+from .block cimport Block
+from .finish cimport ActiveSet, finish_work
+from .pacing cimport Pacing
+from .slopes cimport MAX_BLOCK, MAX_GROUPS, middle
+from .totals cimport Totals, bias_within
+from .variables cimport Audit, Survey, Variables
+
+cdef enum Outcome:
+    RUNNING, CONVERGED, MAX_ITER, MAX_TIME, CALLBACK, PRECISION_LIMIT, STALLED, UNBOUNDED
+
+OUTCOMES = "running", "converged", "max_iter", "max_time", "callback", "precision_limit", "stalled", "unbounded"
+
+# Aiming a little under `tol` leaves room for float32's errors, so that one audit usually suffices.
+cdef double AIM = 0.9
+# The estimates of rounding error are about this many times the errors that occur.
+cdef double PESSIMISM = 10
+# Solving a block much further is wasted, since the variables outside it will move its optimum.
+cdef double BLOCK_REDUCTION = 0.15
+cdef Index STEPS_PER_MEMBER = 4
+cdef Index MAX_IDLE_ROUNDS = 30, MAX_IDLE_AUDITS = 6, MAX_POLISHING_ROUNDS = 6, HISTORY_ROWS = 512
+
+
+cdef struct Moment:
+    double seconds, n_steps, violation, objective
+
+
+@cython.final
+cdef class Decomposition:
+    """Solves whichever problem `variables` holds. The public attributes are its settings."""
+
+    cdef public double tol, max_seconds, objective_limit
+    cdef public Index max_steps
+    cdef public bint shrinking
+    cdef public bint polishes  # whether to go on from `tol` to the rounding floor
+    cdef public bint relative  # whether `tol` is in halves of the distance between two groups' biases
+    cdef public bint audits  # without audits, "converged" is only as good as float32
+    cdef public object observer  # called before each round; a true result stops the solver
+
+    cdef readonly Index n_steps, n_rounds
+    cdef readonly double violation
+
+    cdef Variables variables
+    cdef Crew crew
+    cdef Block block
+    cdef ActiveSet active_set
+    cdef Pacing pacing
+    cdef Outcome outcome
+    cdef Survey survey
+    cdef double objective, scale, noise, started, first_work
+    cdef bint precise  # whether pair steps and updates need float64 at present
+    cdef bint polishing
+    cdef Index polishing_rounds_left
+    cdef Index n_idle_rounds, n_idle_audits
+    cdef double least_violation, least_audited
+    cdef vector[Moment] history
+    cdef Index history_step
+
+    def __init__(self, Variables variables not None, Crew crew not None, Index max_block):
+        self.variables, self.crew, self.block = variables, crew, Block()
+        self.active_set, self.pacing = ActiveSet(self.block, crew), Pacing(variables, min(max_block, MAX_BLOCK))
+
+    def solve(self, Index n_variables, double scale):
+        """Run to the end and name the outcome. `scale` is the size of the residuals that matter."""
+        with nogil:
+            self._start(n_variables, scale)
+            while self.outcome == RUNNING:
+                if self.violation <= self._goal():
+                    self._confirm()
+                elif not self._stop_at_limits():
+                    self._shrink()
+                    self._round()
+        return OUTCOMES[<int>self.outcome]
+
+    cdef int _round(self) except -1 nogil:
+        self.pacing.finishing = self.pacing.finishing or self.polishing or self.n_idle_rounds % 8 == 4
+        cdef bint exactly = self.pacing.finishing
+        cdef Index max_steps = self.max_steps - self.n_steps if self.max_steps >= 0 else 1 << 30
+        if exactly and self._drift_error() > 0.1 * self._final_goal():
+            self._audit()
+        self.variables.select(
+            self.block, self.pacing.n_kept(&self.survey), self.pacing.n_new(&self.survey),
+            1 if exactly else self.pacing.greed,
+        )
+        if exactly:
+            self._solve_exactly(max_steps)
+        else:
+            self._take_pair_steps(max_steps)
+        self.variables.move(self.block, self.block.precise)
+        self._look()
+        return self._count_round()
+
+    cdef int _take_pair_steps(self, Index max_steps) except -1 nogil:
+        """In float32, unless its error for so long a move could outweigh the violation."""
+        cdef Index size = self.block.members.size()
+        cdef double reduction = BLOCK_REDUCTION ** (2 if size == self.survey.n_active else 1), error
+        while True:
+            self.variables.fill(self.block, self.precise)
+            self.block.take_pair_steps(0.8 * self._goal(), reduction, min(max_steps, STEPS_PER_MEMBER * size))
+            self.crew.spend(self.block.n_steps * (60 + 0.3 * size))
+            error = self.block.exposure[0] * self.block.distance()
+            if self.precise or error <= self.violation and self.block.n_steps:
+                break
+            self.block.undo()
+            self.precise = True
+        if self.variables.has_single and 0 < error < 0.1 * self.violation:
+            self.precise = False
+        self.pacing.after_pair_steps(self.block, &self.survey, self.violation, self._final_goal())
+        return 0
+
+    cdef int _solve_exactly(self, Index max_steps) except -1 nogil:
+        # Its budget is all the work so far, so a fruitless attempt at most doubles the total.
+        cdef double size = self.block.members.size(), budget = max(self.pacing.work, 8 * finish_work(size))
+        self.variables.fill(self.block, True)
+        cdef double before = self.crew.work
+        self.active_set.solve(0.5 * self._final_goal(), budget, max_steps, self.started + self.max_seconds)
+        self.pacing.after_finish(
+            self.block, self.crew.work - before + self.variables.value_cost * size * (size + self.survey.n_active)
+        )
+        self.polishing_rounds_left -= self.polishing
+        return 0
+
+    cdef int _shrink(self) except -1 nogil:
+        """Freeze the variables that no present violator would pair with."""
+        cdef double below[MAX_GROUPS]
+        cdef double above[MAX_GROUPS]
+        cdef int g
+        if not self.shrinking or self.survey.n_active <= 2 * self.pacing.n_new(&self.survey) or self.n_rounds == 0:
+            return 0
+        for g in range(self.variables.n_groups):
+            below[g], above[g] = self._centre(g) - 0.5 * self.violation, self._centre(g) + 0.5 * self.violation
+        # Cached columns have to follow each reordering, so it must gain more.
+        if self.variables.shrink(below, above, 0.4 if self.variables.caches else 0.2):
+            self._look()
+        return 0
+
+    cdef int _confirm(self) except -1 nogil:
+        """Check an apparent solution against all the rows, and in float64."""
+        if self.violation > self._final_goal():
+            return self._audit()
+        if self.survey.n_frozen:
+            self._thaw()
+            if self.violation > max(self._goal(), 0 if self.polishing else self._tolerance()):
+                return 0
+        self._audit()
+        if self._is_within_tolerance():
+            self.polishing = self.polishing_rounds_left > 0 and self.violation > 16 * self._floor()
+            self.outcome = RUNNING if self.polishing else CONVERGED
+            return 0
+        self.n_idle_audits = 0 if self.violation < 0.7 * self.least_audited else self.n_idle_audits + 1
+        self.least_audited = min(self.least_audited, self.violation)
+        if self.violation <= self._final_goal():
+            self.outcome = PRECISION_LIMIT
+        return 0
+
+    cdef int _stop_at_limits(self) except -1 nogil:
+        """End the fit if it must end. Returns whether it took action."""
+        # Thawing is still to come, and takes its share of the time.
+        cdef double seconds = (seconds_now() - self.started) * (
+            1 + self.survey.backlog / (self.crew.work - self.first_work + 1)
+        )
+        cdef bint stuck = (
+            self.n_idle_rounds > MAX_IDLE_ROUNDS or not isfinite(self.violation)
+            or self.n_idle_audits > (MAX_IDLE_AUDITS if self._is_near_floor() else MAX_IDLE_ROUNDS)
+        )
+        if self.polishing and (stuck or self.polishing_rounds_left == 0):
+            self.polishing, self.pacing.finishing = False, False
+            self.polishing_rounds_left, self.n_idle_rounds, self.n_idle_audits = 0, 0, 0
+            return 1
+        if self.objective >= self.objective_limit:
+            self.outcome = UNBOUNDED
+        elif 0 <= self.max_steps <= self.n_steps:
+            self.outcome = MAX_ITER
+        elif seconds >= self.max_seconds:
+            self.outcome = MAX_TIME
+        elif stuck:
+            self.outcome = STALLED
+        elif self.observer is not None and self.n_rounds and self._observe():
+            self.outcome = CALLBACK
+        else:
+            return 0
+        self._thaw()
+        if stuck or self.violation <= self._tolerance():
+            self._audit()
+            if self._is_within_tolerance():
+                self.outcome = CONVERGED
+            elif self.outcome == STALLED and self._is_near_floor():
+                self.outcome = PRECISION_LIMIT
+        return 1
+
+    cdef int _observe(self) except -1 with gil:
+        return bool(self.observer())
+
+    cdef int _look(self) except -1 nogil:
+        cdef int g
+        self.variables.survey(round_up(self.pacing.n_new(&self.survey), 8), &self.survey)
+        self.violation = 0
+        for g in range(self.variables.n_groups):
+            self.violation = max(self.violation, self.survey.top[g] - self.survey.bottom[g])
+        return 0
+
+    cdef int _thaw(self) except -1 nogil:
+        self.variables.thaw(0.02 * self.scale)
+        return self._look()
+
+    cdef int _audit(self) except -1 nogil:
+        cdef Audit audit
+        audit.n_recomputed = self.audits or self._drift_error() > self._final_goal()
+        while audit.n_recomputed:  # each pass can move the extremes towards other doubtful rows
+            self.variables.audit(self.survey.bottom, self.survey.top, &audit)
+            self.noise = audit.noise
+            self._look()
+        return 0
+
+    cdef inline double _centre(self, int group) noexcept nogil:
+        return middle(self.survey.top[group], self.survey.bottom[group])
+
+    cdef double _tolerance(self) noexcept nogil:
+        return self.tol * (0.5 * fabs(self._centre(0) - self._centre(1)) if self.relative else 1)
+
+    cdef bint _is_within_tolerance(self) noexcept nogil:
+        return self.violation + self.noise <= self._tolerance()
+
+    cdef double _floor(self) noexcept nogil:
+        """The smallest violation that float64 can tell from zero."""
+        return max(0.5 * self.noise, self.block.exposure[1] * self.survey.size / PESSIMISM, DBL_EPSILON * self.scale)
+
+    cdef bint _is_near_floor(self) noexcept nogil:
+        return self.violation <= PESSIMISM * PESSIMISM * self._floor()
+
+    cdef double _final_goal(self) noexcept nogil:
+        return max(self._floor(), 0 if self.polishing else AIM * (self._tolerance() - self.noise))
+
+    cdef double _drift_error(self) noexcept nogil:
+        return self.block.exposure[0] * self.survey.drift / PESSIMISM if self.variables.has_single else 0
+
+    cdef double _goal(self) noexcept nogil:
+        """The violation at which to audit: there is no point in chasing float32's errors."""
+        return max(self._final_goal(), self._drift_error())
+
+    cdef int _start(self, Index n_variables, double scale) except -1 nogil:
+        cdef Totals totals
+        cdef double biases[MAX_GROUPS]
+        self.outcome, self.started, self.first_work = RUNNING, seconds_now(), self.crew.work
+        self.n_steps = self.n_rounds = self.n_idle_rounds = self.n_idle_audits = 0
+        self.least_violation = self.least_audited = INFINITY
+        self.noise, self.objective, self.precise = 0, 0, not self.variables.has_single
+        self.polishing, self.polishing_rounds_left = False, MAX_POLISHING_ROUNDS if self.polishes else 0
+        self.block.exposure = [0, 0]
+        self.history.clear()
+        self.history_step = 1
+        self.pacing.reset()
+        self.survey.n_active, self.survey.n_frozen, self.survey.n_free = n_variables, 0, 0
+        self._look()
+        self.scale = max(scale, self.violation)
+        if self.survey.size:
+            biases = [0, 0]
+            self.variables.total(biases, &totals)
+            self.objective = totals.linear - 0.5 * totals.quadratic
+        self.history.push_back(self._moment())
+        return 0
+
+    cdef int _count_round(self) except -1 nogil:
+        cdef Index k
+        self.n_rounds += 1
+        self.n_steps += self.block.n_steps
+        self.objective += self.block.gain
+        # A level violation is normal while variables travel to their bounds. A round is idle only
+        # if the objective stands still too.
+        self.n_idle_rounds += 1
+        if self.violation < 0.9 * self.least_violation or self.block.gain > 1e-14 * fabs(self.objective):
+            self.n_idle_rounds, self.least_violation = 0, self.violation
+
+        # The history keeps evenly spaced rounds, and thins them whenever there are too many.
+        if self.n_rounds % self.history_step == 0:
+            self.history.push_back(self._moment())
+        if <Index>self.history.size() == HISTORY_ROWS:
+            for k in range(HISTORY_ROWS // 2):
+                self.history[k] = self.history[2 * k]
+            self.history.resize(HISTORY_ROWS // 2)
+            self.history_step *= 2
+        return 0
+
+    cdef Moment _moment(self) noexcept nogil:
+        return Moment(seconds_now() - self.started, self.n_steps, self.violation, self.objective)
+
+    def measure(self):
+        """The biases, βᵀKβ, the dual objective and the gap. Frozen rows count as they last were."""
+        cdef Totals totals
+        cdef double biases[MAX_GROUPS]
+        cdef int g
+        biases = [0, 0]
+        self.variables.total(biases, &totals)
+        for g in range(self.variables.n_groups):
+            biases[g] = bias_within(&totals, g, self.survey.top[g], self.survey.bottom[g])
+        self.variables.total(biases, &totals)
+        dual = self.objective if self.survey.n_frozen else totals.linear - 0.5 * totals.quadratic
+        return (biases[0], biases[1]), totals.quadratic, dual, totals.gap
+
+    def moments(self):
+        """Seconds, steps, violation and dual objective: a row for each recorded round, and the end."""
+        cdef Index n = self.history.size(), k
+        table = np.empty((n + 1, 4))
+        cdef Moment* rows = <Moment*>address(table)
+        for k in range(n):
+            rows[k] = self.history[k]
+        rows[n] = self._moment()
+        return table

@@ -1,0 +1,275 @@
+"""The exact finish: a primal active-set method on one block.
+
+With the other variables held, the free ones F are optimal after the Newton step d that solves
+K_FF d = slopes − bias with a zero sum in each group. The step stops at the first limit that it
+meets, and that variable leaves F. After a whole step, the worst violators join F.
+
+The Cholesky factor L is of K_FF + coupling·[same group] + a tiny ridge. The coupling changes nothing
+for steps of zero sum. The ridge makes a singular K_FF safe: along its null space the step is long,
+and ends at a bound. Joining and leaving update L in O(|F|²).
+"""
+
+cimport cython
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, exp, fabs, log
+from libcpp.algorithm cimport sort
+from libcpp.utility cimport pair
+
+from .._kernel.crew cimport seconds_now
+from .._kernel.loops cimport loops
+from .block cimport Member
+from .slopes cimport fall_limit, fall_offset, is_free, middle, rise_limit, rise_offset
+
+cdef double RIDGE = 64 * DBL_EPSILON  # of each diagonal entry: above the rounding of the factor
+cdef double SNAP = 1e-13  # of the step: how near a limit counts as reaching it
+
+
+cdef double finish_work(double n_free) noexcept nogil:
+    """Nominal nanoseconds to factor the free block and take some dozens of steps."""
+    return n_free * n_free * (0.01 * n_free + 10) + 20e3
+
+
+@cython.final
+cdef class ActiveSet:
+    def __init__(self, Block block not None, Crew crew not None):
+        self.block, self.crew, self.factor = block, crew, Cholesky(crew)
+
+    cdef int solve(self, double goal, double budget, Index max_steps, double deadline) except -1 nogil:
+        """Improve a float64 block until its violation is at most `goal`, or a limit is reached."""
+        cdef Index n = self.block.members.size(), k, leaving, n_positive = 0, n_idle = 0
+        cdef double logs = 0, violation, least = INFINITY
+        cdef Member* members = self.block.members.data()
+        cdef vector[pair[double, Index]] by_room
+        cdef double room
+        self.last_work, self.max_steps, self.deadline = self.crew.work + budget, max_steps, deadline
+        self.factor.reset(n)
+        self.residual.resize(n)
+        self.priced.resize(n)
+        self.direction.resize(n)
+        self.scratch.resize(n)
+        self.is_in.assign(n, False)
+        self.free.clear()
+        self.free.reserve(n)
+        for k in range(n):
+            self.residual[k], self.priced[k] = members[k].residual, members[k].beta
+            if (<double*>self.block.kernel.data)[k * (self.block.stride + 1)] > 0:
+                logs += log((<double*>self.block.kernel.data)[k * (self.block.stride + 1)])
+                n_positive += 1
+            if is_free(members[k].beta, members[k].low, members[k].high, self.block.epsilon):
+                room = min(members[k].beta - members[k].low, members[k].high - members[k].beta, fabs(members[k].beta))
+                by_room.push_back(pair[double, Index](-room, k))
+        # Those nearest a limit are the likeliest to leave, and leaving from the end of L is cheapest.
+        sort(by_room.begin(), by_room.end())
+        for k in range(<Index>by_room.size()):
+            self._admit(by_room[k].second, True)
+        self.coupling = exp(logs / n_positive) if n_positive else 1
+        self.block.gain, self.block.n_steps = 0, 0
+        self._append()
+
+        while n_idle < 3 and self._may_go_on():
+            violation = self._admit_violators(goal)
+            if violation <= goal:
+                break
+            # Near the rounding floor the violation stops falling and the gain is noise.
+            n_idle = 0 if violation < 0.5 * least or self.block.gain > 0 and self.last_gain > 1e-12 * self.block.gain else n_idle + 1
+            least = min(least, violation)
+            self._resolve_slopes()
+            while self._may_go_on():
+                leaving = self._newton_step()
+                self.block.n_steps += 1
+                self.crew.spend(0.15 * self.free.size() * (self.free.size() + 100))
+                if leaving < 0:
+                    break
+                self._remove(leaving)
+            if not self._refresh():
+                break
+        return 0
+
+    cdef bint _may_go_on(self) noexcept nogil:
+        return self.block.n_steps < self.max_steps and self.crew.work < self.last_work and seconds_now() < self.deadline
+
+    cdef void _admit(self, Index k, bint rising) noexcept nogil:
+        cdef Member member = self.block.members[k]
+        cdef double epsilon = self.block.epsilon
+        cdef bint positive = member.beta > 0 or member.beta == 0 and rising
+        cdef Free entry
+        entry.member, entry.offset = k, -epsilon if positive else epsilon
+        entry.low = fall_limit(1 if positive else -1, member.low, epsilon)
+        entry.high = rise_limit(1 if positive else -1, member.high, epsilon)
+        entry.solved = [member.group == 0, member.group == 1, 0]
+        self.is_in[k] = True
+        self.free.push_back(entry)
+
+    cdef int _append(self) except -1 nogil:
+        """Extend L, and the solved indicators, to the variables that have joined."""
+        cdef Member* members = self.block.members.data()
+        cdef Free* free = self.free.data()
+        cdef Index first = self.factor.size, n = self.free.size(), i, j
+        cdef const double* row
+        cdef double* column
+        cdef int g
+        for j in range(n if n > first else 0):
+            row = <double*>self.block.kernel.data + free[j].member * self.block.stride
+            column, g = self.factor.lower + j * self.factor.stride, members[free[j].member].group
+            for i in range(max(first, j), n):
+                column[i] = row[free[i].member] + self.coupling * free[i].solved[g]
+        self.factor.extend(n, RIDGE)
+        for j in range(n if n > first else 0):
+            column = self.factor.lower + j * self.factor.stride
+            for g in range(self.block.n_groups):
+                if j >= first:
+                    free[j].solved[g] /= column[j]
+                for i in range(max(first, j + 1), n):
+                    free[i].solved[g] -= column[i] * free[j].solved[g]
+        return self.crew.spend(3.0 * n * (n - first))
+
+    cdef int _remove(self, Index place) except -1 nogil:
+        cdef Free gone = self.free[place]
+        cdef double cosine, sine, kept
+        cdef Index j
+        cdef int g
+        self.is_in[gone.member] = False
+        self.factor.remove(place)
+        for j in range(place + 1, <Index>self.free.size()):
+            cosine, sine, self.free[j - 1] = self.factor.cosines[j], self.factor.sines[j], self.free[j]
+            for g in range(MAX_GROUPS + 1):
+                kept = self.free[j].solved[g]
+                self.free[j - 1].solved[g] = cosine * kept + sine * gone.solved[g]
+                gone.solved[g] = cosine * gone.solved[g] - sine * kept
+        self.free.pop_back()
+        return 0
+
+    cdef void _resolve_slopes(self) noexcept nogil:
+        cdef int n = <int>self.free.size(), k
+        cdef Index member
+        for k in range(n):
+            member = self.free[k].member
+            self.scratch[k] = self.residual[member] + self.free[k].offset - self.bias[self.block.members[member].group]
+        self.factor.solve(self.scratch.data(), False)
+        for k in range(n):
+            self.free[k].solved[MAX_GROUPS] = self.scratch[k]
+
+    cdef Index _newton_step(self) noexcept nogil:
+        """Move the free variables. Returns the place of the one that met a limit, or -1."""
+        cdef Member* members = self.block.members.data()
+        cdef Free* free = self.free.data()
+        cdef double* d = self.direction.data()
+        cdef int n = <int>self.free.size(), k, g
+        cdef double aa = 0, ab = 0, bb = 0, ar = 0, br = 0, first = 0, second = 0, length = 1, room, reach = 0
+        cdef double sums[MAX_GROUPS]
+        cdef double weights[MAX_GROUPS]
+        cdef Index counts[MAX_GROUPS]
+        cdef Index leaving = -1
+        cdef Member* member
+        for g in range(MAX_GROUPS):
+            sums[g], weights[g], counts[g] = 0, 0, 0
+        for k in range(n):
+            counts[members[free[k].member].group] += 1
+            aa += free[k].solved[0] ** 2
+            ab += free[k].solved[0] * free[k].solved[1]
+            bb += free[k].solved[1] ** 2
+            ar += free[k].solved[0] * free[k].solved[MAX_GROUPS]
+            br += free[k].solved[1] * free[k].solved[MAX_GROUPS]
+        # The changes of bias that give each group's step a zero sum.
+        if counts[0] and counts[1]:
+            first, second = (ar * bb - br * ab) / (aa * bb - ab * ab), (br * aa - ar * ab) / (aa * bb - ab * ab)
+        elif n:
+            first, second = ar / aa if counts[0] else 0, br / bb if counts[1] else 0
+        for k in range(n):
+            free[k].solved[MAX_GROUPS] -= first * free[k].solved[0] + second * free[k].solved[1]
+            d[k] = free[k].solved[MAX_GROUPS]
+        self.factor.solve(d, True)
+
+        # Rounding leaves a small sum. The variables that move most absorb it.
+        for k in range(n):
+            sums[members[free[k].member].group] += d[k]
+            weights[members[free[k].member].group] += fabs(d[k])
+        for k in range(n):
+            member = members + free[k].member
+            if d[k] != 0:
+                d[k] -= sums[member.group] * (fabs(d[k]) / weights[member.group])
+            room = (free[k].high if d[k] > 0 else free[k].low) - member.beta
+            if fabs(room) < length * fabs(d[k]):
+                length, leaving = room / d[k], k
+            reach = max(reach, fabs(d[k]))
+        for k in range(n):
+            member = members + free[k].member
+            room = (free[k].high if d[k] > 0 else free[k].low) - member.beta
+            if k == leaving or fabs(room) <= length * (fabs(d[k]) + SNAP * reach):
+                member.beta = free[k].high if d[k] > 0 else free[k].low
+            else:
+                member.beta += length * d[k]
+            free[k].solved[MAX_GROUPS] *= 1 - length
+        return leaving
+
+    cdef int _refresh(self) except -1 nogil:
+        """Bring the block's residuals up to date. If β gained nothing, restore it and return 0."""
+        cdef Member* members = self.block.members.data()
+        cdef Index n = self.residual.size(), k
+        cdef vector[const void*] rows
+        cdef vector[double] changes
+        cdef double gain = 0, doubt = 0, change, slope
+        for k in range(n):
+            self.scratch[k] = 0
+            if members[k].beta != self.priced[k]:
+                rows.push_back(<double*>self.block.kernel.data + k * self.block.stride)
+                changes.push_back(self.priced[k] - members[k].beta)
+        loops(True).add_columns(rows.data(), changes.data(), rows.size(), n, self.scratch.data())
+        self.crew.spend(0.3 * n * rows.size())
+        for k in range(n):
+            change = members[k].beta - self.priced[k]
+            slope = self.residual[k] - self.bias[members[k].group] + 0.5 * self.scratch[k]
+            gain += change * slope - self.block.epsilon * (fabs(members[k].beta) - fabs(self.priced[k]))
+            if change != 0:
+                doubt += 4 * DBL_EPSILON * self.block.epsilon * fabs(members[k].beta)
+        if not gain > -doubt:
+            for k in range(n):
+                members[k].beta = self.priced[k]
+            return 0
+        for k in range(n):
+            self.residual[k] += self.scratch[k]
+            self.priced[k] = members[k].beta
+        self.last_gain = max(gain, 0)
+        self.block.gain += self.last_gain
+        return 1
+
+    cdef double _admit_violators(self, double goal) except? -1 nogil:
+        """Update the biases, let the worst violators join F, and return the violation."""
+        cdef Member* members = self.block.members.data()
+        cdef double epsilon = self.block.epsilon, rise, fall, violation = 0
+        cdef double top[MAX_GROUPS]
+        cdef double bottom[MAX_GROUPS]
+        cdef Index counts[MAX_GROUPS]
+        cdef Index n = self.residual.size(), n_old = self.free.size(), k
+        cdef vector[pair[double, Index]] violators
+        cdef Free entry
+        cdef int g
+        for g in range(MAX_GROUPS):
+            top[g], bottom[g], counts[g], self.bias[g] = -INFINITY, INFINITY, 0, 0
+        for k in range(n):
+            g = members[k].group
+            top[g] = max(top[g], self.residual[k] + rise_offset(members[k].beta, members[k].high, epsilon))
+            bottom[g] = min(bottom[g], self.residual[k] + fall_offset(members[k].beta, members[k].low, epsilon))
+        for entry in self.free:
+            g = members[entry.member].group
+            counts[g] += 1
+            self.bias[g] += (self.residual[entry.member] + entry.offset - self.bias[g]) / counts[g]
+        for g in range(MAX_GROUPS):
+            violation = max(violation, top[g] - bottom[g])
+            if counts[g] == 0:
+                self.bias[g] = middle(top[g], bottom[g])
+        if violation <= goal:
+            return violation
+
+        for k in range(n):
+            rise = self.residual[k] + rise_offset(members[k].beta, members[k].high, epsilon) - self.bias[members[k].group]
+            fall = self.residual[k] + fall_offset(members[k].beta, members[k].low, epsilon) - self.bias[members[k].group]
+            if not self.is_in[k] and max(rise, -fall) > 0.25 * goal:
+                violators.push_back(pair[double, Index](min(-rise, fall), k))
+        sort(violators.begin(), violators.end())
+        # Joining in batches spreads the cost of _refresh; too many at once would only leave again.
+        for k in range(min(<Index>violators.size(), 4 + n_old // 32)):
+            g = members[violators[k].second].group
+            self._admit(violators[k].second, self.residual[violators[k].second] > self.bias[g])
+        self._append()
+        return violation

@@ -1,0 +1,88 @@
+"""Chooses each block's size and make-up, and whether pair steps or the exact finish solve it.
+
+These choices affect only the time. They rest on counts, never on clocks or on what the cache holds,
+so a fit takes the same path on any number of threads and under any memory budget.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, log2, sqrt
+
+from .block cimport Member
+from .finish cimport finish_work
+from .slopes cimport is_free
+
+cdef double LEAST_GREED = 0.03
+# Pair steps for each variable that moved: above the first, the free variables strain against each
+# other. Pair steps for each variable that left or reached a bound: above the second, SMO crawls.
+cdef double STRAINED = 2, CRAWLING = 32
+
+
+@cython.final
+cdef class Pacing:
+    def __init__(self, Variables variables not None, Index max_block):
+        self.variables, self.max_block = variables, max_block
+
+    cdef void reset(self) noexcept nogil:
+        self.finishing, self.work, self.strain, self.pair_rate, self.patience = False, 0, 0, 0, 1
+        self.crawl, self.crawl_changes, self.crawl_from = 0, 0, INFINITY
+        # A costly column is worth computing only for a row that is likely to stay a support vector.
+        self.greed = 1 if self.variables.caches else 0.125
+
+    cdef Index n_new(self, const Survey* survey) noexcept nogil:
+        """A block costs its size squared and a round's other work grows with n: they balance at √n."""
+        cdef Index usual = max(<Index>(2 * sqrt(<double>(survey.n_active + survey.n_frozen))), 32)
+        return min(max(128, survey.n_free // 3) if self.finishing else usual, self.max_block // 4)
+
+    cdef Index n_kept(self, const Survey* survey) noexcept nogil:
+        """Free variables that strain against each other settle much sooner in one block."""
+        cdef Index n_new = self.n_new(survey)
+        if not self.finishing and self.strain < STRAINED:
+            return max(n_new, min(survey.n_free, self.max_block) // 4)
+        if survey.n_active <= min(1.25 * survey.n_free + n_new, self.max_block):
+            return max(survey.n_active - n_new, n_new)
+        return min(max(n_new, survey.n_free), self.max_block - n_new)
+
+    cdef void after_finish(self, Block block, double work) noexcept nogil:
+        """Stay with the exact finish while it gains faster than pair steps did."""
+        self.work += work
+        self.finishing = block.gain > self.pair_rate * work
+        self.patience = 1 if self.finishing else 2 * self.patience
+        self.pair_rate *= 0.5
+        self.crawl, self.crawl_changes = 0, 0
+
+    cdef void after_pair_steps(self, Block block, const Survey* survey, double violation, double goal) noexcept nogil:
+        cdef Index n_bound = 0, n_released = 0, n_changed = 0, n_moved = 0, size = block.members.size()
+        cdef bint was_free, moved
+        cdef Member member
+        for member in block.members:
+            was_free, moved = is_free(member.start, member.low, member.high, block.epsilon), member.beta != member.start
+            n_moved += moved
+            n_bound += not was_free
+            n_released += moved and not was_free
+            n_changed += moved and not (was_free and is_free(member.beta, member.low, member.high, block.epsilon))
+
+        # The worst violators are often near-copies, of which few move. Then take milder ones too.
+        self.strain = block.n_steps / (n_moved + 1.0)
+        if n_released > 0.5 * n_bound or self.strain >= 1.2:
+            self.greed = min(2 * self.greed, 1)
+        elif n_released < 0.3 * n_bound:
+            self.greed = max(0.5 * self.greed, LEAST_GREED)
+
+        cdef double value_cost = self.variables.value_cost * (2.3 if block.precise else 1)
+        cdef double work = block.n_steps * (60 + 0.3 * size) + 0.5 * (size * size + n_moved * survey.n_active) * (
+            0.6 if self.variables.caches and not block.precise else value_cost
+        )
+        self.work += work
+        self.pair_rate = block.gain / work
+
+        # If halving the violation has taken this long, so will each of the halvings still to come.
+        if violation < 0.5 * self.crawl_from:
+            self.crawl, self.crawl_changes, self.crawl_from = 0.5 * self.crawl, 0.5 * self.crawl_changes, violation
+        if block.n_steps >= CRAWLING * n_changed:
+            self.crawl += work
+            self.crawl_changes += n_changed
+        cdef double n_free = min(survey.n_free, self.max_block)
+        self.finishing = self.crawl * min(log2(violation / goal), 20) > self.patience * (
+            finish_work(n_free) + 0.2 * min(self.crawl_changes, n_free) * n_free * n_free
+            + 1.2 * self.variables.value_cost * n_free * (n_free + survey.n_active)
+        )

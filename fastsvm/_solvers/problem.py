@@ -1,0 +1,54 @@
+"""What goes into a solver, and what comes out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._arrays import Array
+from .report import Report
+
+ROUGH_TOL = 0.05
+
+
+@dataclass(slots=True)
+class Problem:
+    """The package's problem over the rows `ids`. Vectors are contiguous float64, with low ≤ 0 ≤ high."""
+
+    ids: Array
+    target: Array
+    low: Array
+    high: Array
+    epsilon: float = 0.0
+    start: Array | None = None  # feasible; zero if absent
+    total: float = 0.0  # what the start sums to
+    groups: Array | None = None  # 0 or 1 for each variable, as uint8; one group if absent
+    relative: bool = False  # whether `tol` is in units of half the distance between the two biases
+    hard: bool = False  # whether infinite bounds may leave the objective unbounded
+    rough: bool = False  # whether scores good to about `ROUGH_TOL` will do
+    # For the linear solver only:
+    diagonal: Array | None = None  # added to K's diagonal
+    intercept: float | None = None  # if set, a constant feature of this value replaces the equality
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """How far to solve, and with what."""
+
+    tol: float = 1e-3
+    max_iter: int = -1
+    shrinking: bool = True
+    cache_megabytes: float | None = None
+    n_threads: int = 1
+    method: str = "auto"
+
+
+@dataclass(slots=True)
+class Result:
+    """A solver's answer. A row's score is its target - residual + bias."""
+
+    beta: Array
+    residual: Array
+    biases: tuple[float, float]  # of each group
+    squared_norm: float  # βᵀKβ
+    report: Report
+    weights: Array | None = None  # w, under the linear kernel

@@ -1,0 +1,349 @@
+"""The variables whose rows are in this process: their bounds, their residuals and their choice."""
+
+cimport cython
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.string cimport memset
+from libcpp.algorithm cimport nth_element, sort
+
+import numpy as np
+
+from .._kernel.crew cimport Crew
+from .._kernel.loops cimport loops
+from .._kernel.memory cimport doubles, elements, indices
+from .._kernel.rows cimport Rows
+from .._kernel.sweep cimport Sweep
+from .block cimport Member
+from .slopes cimport MAX_BLOCK, fall_offset, is_free, rise_offset
+from .totals cimport Totals, add_variable
+from .variables cimport Audit, Survey
+
+
+
+@cython.final
+cdef class Shard(Variables):
+    """Reusable for any number of problems on the same packed rows."""
+
+    def __init__(self, Rows rows not None, Crew crew not None, Index cache_bytes):
+        self.gradient = Gradient(Sweep(rows, crew), cache_bytes)
+        self.value_cost, self.has_single, self.caches = rows.cost, rows.has_single, rows.worth_caching
+
+    def pose(self, problem):
+        """Take up a problem and return its targets' scale.
+
+        If its ids are those of the last solution, the cache and the residuals carry over.
+        """
+        cdef Index n = len(problem.ids), k
+        cdef const Index* ids = indices(problem.ids, n)
+        cdef const double* target = doubles(problem.target, n)
+        cdef const double* low = doubles(problem.low, n)
+        cdef const double* high = doubles(problem.high, n)
+        cdef const double* start = doubles(problem.start, n)
+        cdef const char* groups = elements(problem.groups, n, "B?", 1)
+        cdef Variable* variable
+        cdef double lowest = INFINITY, highest = -INFINITY
+        cdef bint resumes = problem.ids is self.ids and self.is_whole
+        self.ids, self.is_whole = problem.ids, False
+        self.epsilon, self.n_groups = problem.epsilon, 2 if groups else 1
+        if not resumes:
+            self.gradient.load(ids, n)
+            self.variables.assign(n, Variable(0, 0, 0, 0, 0, 0, False))
+            self.order.resize(n)
+            for k in range(n):
+                self.order[k] = self.variables[k].position = k
+        for k in range(n):
+            variable = &self.variables[k]
+            self.gradient.residual[variable.position] -= variable.target
+            variable.low, variable.high, variable.target = low[k], high[k], target[k]
+            variable.group = groups[k] if groups else 0
+            lowest, highest = min(lowest, target[k]), max(highest, target[k])
+        with nogil:
+            self._begin(start, highest - lowest)
+        return max(highest - lowest, 0)
+
+    def usage(self):
+        """The kernel values computed and those reused so far, and the cache's bytes."""
+        return int(self.gradient.sweep.n_values), int(self.gradient.cache.n_reused), self.gradient.cache.bytes_held
+
+    cdef int _begin(self, const double* start, double scale) except -1 nogil:
+        """Move to the start, from a multiple of the present β if that leaves less to compute."""
+        cdef Index n = self.variables.size(), k, largest = 0, n_unlike = 0, n_nonzero = 0
+        cdef double* residual = self.gradient.residual.data()
+        cdef double factor = 0, beta
+        cdef int g
+        for k in range(n):
+            if fabs(self.variables[k].beta) > fabs(self.variables[largest].beta):
+                largest = k
+        if start and self.variables[largest].beta != 0:
+            factor = start[largest] / self.variables[largest].beta
+            for k in range(n):
+                n_nonzero += start[k] != 0
+                n_unlike += fabs(start[k] - factor * self.variables[k].beta) > 4 * DBL_EPSILON * fabs(start[k])
+        self.gradient.scale(factor if n_unlike < n_nonzero else 0)
+
+        for g in range(self.n_groups):
+            self.rise_offsets[g].assign(n, -INFINITY)
+            self.fall_offsets[g].assign(n, -INFINITY)
+        self.n_free, self.size_squared = 0, 0
+        self.recent.clear()
+        self.cursor = 0
+        for k in range(n):
+            beta = self.variables[k].beta = start[k] if start else 0
+            residual[self.variables[k].position] += self.variables[k].target
+            self.n_free += is_free(beta, self.variables[k].low, self.variables[k].high, self.epsilon)
+            self._set_offsets(&self.variables[k])
+            if fabs(beta - self.gradient.weights[k]) > 4 * DBL_EPSILON * fabs(beta):
+                self.gradient.set_weight(k, beta)
+            self.gradient.weights[k] = beta
+            if beta != 0:
+                self.size_squared += (beta * self._magnitude(self.variables[k].position)) ** 2
+        self.drift_squared = self.size_squared
+        return self.gradient.commit_within(0.02 * scale if scale > 0 else 1e-4 * sqrt(self.size_squared))
+
+    def solution(self):
+        """β and the residuals, in the problem's order."""
+        cdef Index n = self.variables.size(), k
+        beta, residual = np.empty(n), np.empty(n)
+        cdef double* betas = doubles(beta, n)
+        cdef double* residuals = doubles(residual, n)
+        for k in range(n):
+            betas[k], residuals[k] = self.variables[k].beta, self.gradient.residual[self.variables[k].position]
+        self.is_whole = True
+        return beta, residual
+
+    cdef inline double _magnitude(self, Index position) noexcept nogil:
+        return self.gradient.sweep.rows.magnitude(self.gradient.ids[position])
+
+    cdef inline void _set_offsets(self, Variable* variable) noexcept nogil:
+        self.rise_offsets[variable.group][variable.position] = rise_offset(variable.beta, variable.high, self.epsilon)
+        self.fall_offsets[variable.group][variable.position] = -fall_offset(variable.beta, variable.low, self.epsilon)
+
+    cdef void set_beta(self, Index k, double beta) noexcept nogil:
+        cdef Variable* variable = &self.variables[k]
+        cdef double squared = self._magnitude(variable.position) ** 2
+        self.n_free += is_free(beta, variable.low, variable.high, self.epsilon)
+        self.n_free -= is_free(variable.beta, variable.low, variable.high, self.epsilon)
+        self.size_squared = max(0, self.size_squared + (beta * beta - variable.beta ** 2) * squared)
+        variable.beta = beta
+        self._set_offsets(variable)
+
+    cdef int survey(self, Index n_buckets, Survey* out) except -1 nogil:
+        """Also nominates violators: the best of each bucket, which is quicker than a ranking of all
+        and gives fewer near-copies of one another."""
+        cdef Index n = self.gradient.n_active, width = min(n_buckets, n), b
+        cdef int g, side
+        cdef double best
+        self.n_surveyed = width
+        self.scores.resize(2 * self.n_groups * width)
+        self.places.resize(2 * self.n_groups * width)
+        for side in range(2 * self.n_groups):
+            g, best = side // 2, -INFINITY
+            loops(True).bucket_maxima(
+                self.gradient.residual.data(), -1 if side % 2 else 1,
+                self.fall_offsets[g].data() if side % 2 else self.rise_offsets[g].data(), n, width,
+                self.scores.data() + side * width, self.places.data() + side * width,
+            )
+            for b in range(side * width, (side + 1) * width):
+                best = max(best, self.scores[b])
+            self.extremes[side] = best
+            if side % 2:
+                out.bottom[g] = -best
+            else:
+                out.top[g] = best
+        out.n_active, out.n_frozen, out.n_free = n, self.gradient.n - n, self.n_free
+        out.size, out.drift, out.backlog = sqrt(self.size_squared), sqrt(self.drift_squared), self.gradient.backlog()
+        return self.gradient.sweep.crew.spend(0.7 * n * self.n_groups)
+
+    cdef int select(self, Block block, Index n_kept, Index n_new, double greed) except -1 nogil:
+        cdef Index n = self.gradient.n_active, k, position
+        cdef Variable* variable
+        cdef int side, precision
+        self.positions.clear()
+        if n <= n_kept + n_new:
+            for position in range(n):
+                self._choose(position)
+        else:
+            n_new += max(n_kept - self.n_free, 0) if n_kept <= n_new else 0
+            n_kept = min(n_kept, self.n_free)
+            # The newest free variables have had the fewest chances to settle.
+            for k in range(<Index>self.recent.size() - 1, -1, -1):
+                if <Index>self.positions.size() < n_kept:
+                    self._choose_if_free(self.variables[self.recent[k]].position)
+            for position in range(n):
+                if <Index>self.positions.size() == n_kept:
+                    break
+                self._choose_if_free(position)
+            n_kept = self.positions.size()
+            for side in range(2 * self.n_groups):
+                self._choose_violators(side, (n_kept + n_new - self.positions.size()) // (2 * self.n_groups - side), greed)
+
+        self.recent.clear()
+        for position in self.positions:
+            self.recent.push_back(self.order[position])
+        if self.caches:  # the block is then read from cached columns, front to back
+            sort(self.positions.begin(), self.positions.end())
+        block.members.clear()
+        block.n_groups, block.epsilon = self.n_groups, self.epsilon
+        for position in self.positions:
+            variable = &self.variables[self.order[position]]
+            variable.chosen = False
+            block.members.push_back(Member(
+                self.order[position], variable.beta, variable.beta, variable.low, variable.high,
+                self.gradient.residual[position], self._magnitude(position), variable.group,
+            ))
+        for precision in range(2):
+            block.exposure[precision] = 0
+            for k in range(16 if self.positions.size() else 0):
+                position = self.positions[k * self.positions.size() // 16]
+                block.exposure[precision] += self.gradient.sweep.rows.exposure(self.gradient.ids[position], precision) / 16
+        return self.gradient.sweep.crew.spend(40.0 * self.positions.size())
+
+    cdef inline int _choose(self, Index position) except -1 nogil:
+        if not self.variables[self.order[position]].chosen:
+            self.variables[self.order[position]].chosen = True
+            self.positions.push_back(position)
+        return 0
+
+    cdef inline int _choose_if_free(self, Index position) except -1 nogil:
+        cdef int g
+        for g in range(self.n_groups):
+            if self.rise_offsets[g][position] == -self.fall_offsets[g][position]:
+                self._choose(position)
+        return 0
+
+    cdef int _choose_violators(self, int side, Index count, double greed) except -1 nogil:
+        """The worst violators on one side or, if `greed` is below 1, any with that share of the worst."""
+        cdef Index n = self.gradient.n_active, end = self.positions.size() + count, b, n_over = 0, position
+        cdef Index stride = <Index>(0.6180339887498949 * n) | 1
+        cdef int g = side // 2
+        cdef double sign = -1 if side % 2 else 1, worst = self.extremes[side]
+        cdef double threshold = worst - (1 - greed) * 0.5 * (worst + self.extremes[side ^ 1])
+        cdef const double* offsets = self.fall_offsets[g].data() if side % 2 else self.rise_offsets[g].data()
+        cdef const double* residual = self.gradient.residual.data()
+        self.ranking.clear()
+        for b in range(side * self.n_surveyed, (side + 1) * self.n_surveyed):
+            n_over += self.scores[b] > threshold
+            if self.places[b] >= 0 and not self.variables[self.order[self.places[b]]].chosen:
+                self.ranking.push_back(pair[double, Index](-self.scores[b], self.places[b]))
+        cdef bint plentiful = n_over > max(count, 0.8 * self.n_surveyed)
+        if plentiful:
+            count //= 16
+        if count < <Index>self.ranking.size():
+            nth_element(self.ranking.begin(), self.ranking.begin() + count + 1, self.ranking.end())
+        for b in range(min(count + 1, <Index>self.ranking.size())):
+            if <Index>self.positions.size() < end:
+                self._choose(self.ranking[b].second)
+        # Golden-ratio steps spread the visits evenly, whatever the order of the rows.
+        position = self.cursor % n
+        for b in range(n if plentiful else 0):
+            position += stride - (n if position + stride >= n else 0)
+            if sign * residual[position] + offsets[position] > threshold:
+                if <Index>self.positions.size() == end:
+                    break
+                self._choose(position)
+        self.cursor = position + 1
+        return 0
+
+    cdef int fill(self, Block block, bint precise) except -1 nogil:
+        cdef Index n = self.positions.size(), k
+        cdef char* out = block.reserve(self.gradient.sweep, precise)
+        self.block_ids.resize(n)
+        self.block_keys.resize(n)
+        for k in range(n):
+            self.block_ids[k], self.block_keys[k] = self.gradient.ids[self.positions[k]], self.order[self.positions[k]]
+        if self.caches and precise == self.gradient.cache.precise:
+            return self.gradient.cache.square(self.block_keys.data(), self.positions.data(), self.block_ids.data(), n, out)
+        return self.gradient.sweep.square(self.block_ids.data(), n, precise, out)
+
+    cdef int move(self, Block block, bint precise) except -1 nogil:
+        cdef Member member
+        for member in block.members:
+            if member.beta != member.start:
+                self.set_beta(member.variable, member.beta)
+                self.gradient.set_weight(member.variable, member.beta)
+        if not precise:
+            self.drift_squared += block.distance() ** 2
+        return self.gradient.commit(precise)
+
+    cdef inline bint _is_idle(self, Index position, const double* below, const double* above) noexcept nogil:
+        cdef double residual = self.gradient.residual[position]
+        cdef bint idle = True
+        cdef int g
+        for g in range(self.n_groups):
+            idle &= (residual + self.rise_offsets[g][position] < below[g]) & (residual - self.fall_offsets[g][position] > above[g])
+        return idle
+
+    cdef int shrink(self, const double* below, const double* above, double share) except -1 nogil:
+        cdef Index n = self.gradient.n_active, front = 0, back = n - 1, n_idle = 0, step = 1 + n // 256, k
+        for k in range(n // step):
+            n_idle += self._is_idle(k * step, below, above)
+        if n_idle == 0 or n_idle < share * (n // step):
+            return 0
+        while front <= back:
+            if not self._is_idle(front, below, above):
+                front += 1
+            elif self._is_idle(back, below, above):
+                back -= 1
+            else:
+                self._swap(front, back)
+        self.gradient.freeze(front)
+        self.gradient.sweep.crew.spend(8.0 * n)
+        return 1
+
+    cdef int _swap(self, Index a, Index b) except -1 nogil:
+        cdef int g
+        self.order[a], self.order[b] = self.order[b], self.order[a]
+        self.variables[self.order[a]].position, self.variables[self.order[b]].position = a, b
+        for g in range(self.n_groups):
+            self.rise_offsets[g][a], self.rise_offsets[g][b] = self.rise_offsets[g][b], self.rise_offsets[g][a]
+            self.fall_offsets[g][a], self.fall_offsets[g][b] = self.fall_offsets[g][b], self.fall_offsets[g][a]
+        return self.gradient.swap(a, b)
+
+    cdef int thaw(self, double allowance) except -1 nogil:
+        return self.gradient.thaw(allowance)
+
+    cdef int audit(self, const double* bottom, const double* top, Audit* out) except -1 nogil:
+        cdef Index position, k
+        cdef double clearance, noise, size = 0, spread = 0, term
+        cdef int g
+        for k in range(<Index>self.gradient.weights.size()):
+            if self.gradient.weights[k] != 0:
+                term = fabs(self.gradient.weights[k]) * self.gradient.sources.magnitude(self.gradient.source_ids[k])
+                size += term * term
+                spread += term
+        # The second term is for whoever sums the expansion in an order with long runs of one sign.
+        size = 0.25 * sqrt(size) + spread / 64
+        self.gradient.settle_doubt()
+        self.positions.clear()
+        self.targets.clear()
+        out.noise = 0
+        for position in range(self.gradient.n_active):
+            clearance = INFINITY
+            for g in range(self.n_groups):
+                if self.rise_offsets[g][position] > -INFINITY:
+                    clearance = min(clearance, top[g] - self.gradient.residual[position] - self.rise_offsets[g][position])
+                if self.fall_offsets[g][position] > -INFINITY:
+                    clearance = min(clearance, self.gradient.residual[position] - self.fall_offsets[g][position] - bottom[g])
+            noise = size * self.gradient.sweep.rows.exposure(self.gradient.ids[position], True)
+            noise += DBL_EPSILON * fabs(self.gradient.residual[position])
+            out.noise = max(out.noise, 2 * (noise - clearance))
+            if self.gradient.doubt[position] > 0 and clearance <= self.gradient.uncertainty(position) + noise:
+                self.positions.push_back(position)
+                self.targets.push_back(self.variables[self.order[position]].target)
+        out.n_recomputed, self.drift_squared = self.positions.size(), 0
+        if out.n_recomputed:
+            self.gradient.recompute(self.positions.data(), self.targets.data(), out.n_recomputed)
+        return 0
+
+    cdef int total(self, const double* biases, Totals* out) except -1 nogil:
+        cdef Variable each
+        cdef double largest = 0
+        memset(out, 0, sizeof(Totals))
+        for each in self.variables:
+            largest = max(largest, fabs(each.beta))
+        for each in self.variables:
+            add_variable(
+                out, each.group, each.beta, each.low, each.high, each.target,
+                self.gradient.residual[each.position], self.epsilon, biases[each.group], largest,
+            )
+        return 0

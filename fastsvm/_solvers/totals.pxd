@@ -1,0 +1,38 @@
+# The sums behind the objectives, the duality gap and the bias.
+
+from libc.math cimport INFINITY, fabs
+
+from .slopes cimport MAX_GROUPS, middle, rise_offset
+
+
+cdef struct Totals:
+    double linear  # tᵀβ − ε‖β‖₁
+    double quadratic  # βᵀKβ
+    double gap  # at the biases given
+    double free_sum[MAX_GROUPS]  # of the free variables' slopes
+    double free_count[MAX_GROUPS]
+
+
+cdef inline void add_variable(
+    Totals* totals, int group, double beta, double low, double high, double target, double residual,
+    double epsilon, double bias, double largest_beta,
+) noexcept nogil:
+    # A variable's share of the gap is what it would gain if the residual stayed as it is.
+    cdef double excess = residual - bias, margin
+    cdef double best = high if excess > epsilon else low if excess < -epsilon else 0
+    totals.gap += excess * (best - beta) - epsilon * (fabs(best) - fabs(beta))
+    if beta != 0:
+        totals.linear += target * beta - epsilon * fabs(beta)
+        totals.quadratic += beta * (target - residual)
+        # A variable within rounding of a bound says nothing about the bias.
+        margin = 1e-11 * min(largest_beta, high - low)
+        if low + margin < beta < high - margin and fabs(beta) > margin:
+            totals.free_sum[group] += residual + rise_offset(beta, INFINITY, epsilon)
+            totals.free_count[group] += 1
+
+
+cdef inline double bias_within(const Totals* totals, int group, double top, double bottom) noexcept nogil:
+    """The mean over the free variables or, without any, the middle of what the others allow."""
+    if totals.free_count[group] == 0:
+        return middle(top, bottom)
+    return min(max(totals.free_sum[group] / totals.free_count[group], bottom), top)

@@ -1,0 +1,34 @@
+from .._kernel.loops cimport Index
+from .block cimport Block
+from .slopes cimport MAX_GROUPS
+from .totals cimport Totals
+
+
+cdef struct Survey:
+    double top[MAX_GROUPS]  # the largest rise among the active variables
+    double bottom[MAX_GROUPS]  # their smallest fall
+    Index n_active, n_frozen, n_free
+    double size  # ‖β‖, in the norm that rounding errors grow with
+    double drift  # likewise, of all the changes in float32 since the last audit
+    double backlog  # the work that thawing would take
+
+
+cdef struct Audit:
+    Index n_recomputed
+    double noise  # how much float64's own rounding could add to the violation
+
+
+cdef class Variables:
+    cdef int n_groups
+    cdef double epsilon
+    cdef double value_cost
+    cdef bint has_single, caches
+
+    cdef int survey(self, Index n_buckets, Survey* out) except -1 nogil
+    cdef int select(self, Block block, Index n_kept, Index n_new, double greed) except -1 nogil
+    cdef int fill(self, Block block, bint precise) except -1 nogil
+    cdef int move(self, Block block, bint precise) except -1 nogil
+    cdef int shrink(self, const double* below, const double* above, double share) except -1 nogil
+    cdef int thaw(self, double allowance) except -1 nogil
+    cdef int audit(self, const double* bottom, const double* top, Audit* out) except -1 nogil
+    cdef int total(self, const double* biases, Totals* out) except -1 nogil
