@@ -55,7 +55,10 @@ class BaseSVM(BaseEstimator):
 
     @contextmanager
     def _training(self, X: Any, kernel: Kernel, **options: Any) -> Iterator[Trainer]:
-        with self._monitor() as monitor, Trainer(X, kernel, self._settings(), monitor, **options) as trainer:
+        with (
+            self._monitor() as monitor,
+            Trainer(X, kernel, self._settings(), monitor, **options) as trainer,
+        ):
             yield trainer
 
     def _set_fitted(self, **attributes: Any) -> None:
@@ -77,7 +80,9 @@ class BaseSVM(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        precomputed = isinstance(kernel := getattr(self, "kernel", None), str) and kernel == "precomputed"
+        precomputed = (
+            isinstance(kernel := getattr(self, "kernel", None), str) and kernel == "precomputed"
+        )
         tags.input_tags.pairwise, tags.input_tags.sparse = precomputed, not precomputed
         return tags
 
@@ -112,7 +117,9 @@ class KernelSVM(BaseSVM):
         warn_unless_converged(report, self.tol, X, model.kernel)
         return self
 
-    def _adopt(self, model: Model, report: Report | None, shape: tuple[int, ...], **attributes: Any) -> None:
+    def _adopt(
+        self, model: Model, report: Report | None, shape: tuple[int, ...], **attributes: Any
+    ) -> None:
         """Become the fitted form of a model. One from another library has no report."""
         vectors, dual_coef, coef = model.vectors, model.dual_coef, model.coef
         if not model.kernel.has_features:
@@ -121,7 +128,11 @@ class KernelSVM(BaseSVM):
             vectors, dual_coef = _as_public_sparse(vectors), _as_public_sparse(dual_coef)
         if is_sparse(coef):
             coef = _as_public_sparse(coef)
-        steps = [part.iterations for part in report.parts or [report]] if report else [0] * len(model.intercept)
+        steps = (
+            [part.iterations for part in report.parts or [report]]
+            if report
+            else [0] * len(model.intercept)
+        )
         self._set_fitted(
             support_=model.support,
             support_vectors_=vectors,
@@ -146,7 +157,9 @@ class KernelSVM(BaseSVM):
         check_is_fitted(self, "dual_coef_")
         state = self.__dict__
         try:
-            sigmoids = (state["probA_"], state["probB_"]) if np.size(state.get("probA_", ())) else None
+            sigmoids = (
+                (state["probA_"], state["probB_"]) if np.size(state.get("probA_", ())) else None
+            )
             objects = state["_support_objects"]
             model = Model(
                 state["_kernel"], state.get("n_features_in_"), state["support_"],
@@ -154,10 +167,14 @@ class KernelSVM(BaseSVM):
                 state["dual_coef_"], state["intercept_"], state["_coef"], sigmoids,
             )  # fmt: skip
         except KeyError as error:
-            raise ValueError(f"The model's internal representation was altered: {error} is missing.") from None
+            raise ValueError(
+                f"The model's internal representation was altered: {error} is missing."
+            ) from None
         model.check()
         if model.n_classes != len(state.get("classes_", [0])):
-            raise ValueError("The model's internal representation was altered: classes_ does not match n_support_.")
+            raise ValueError(
+                "The model's internal representation was altered: classes_ does not match n_support_."
+            )
         return model
 
     def _prepare(self, X: Any) -> tuple[Predictor, Any]:

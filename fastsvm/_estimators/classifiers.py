@@ -50,7 +50,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             model, report = fit_classifier(
                 trainer, labels, weights, class_weights, folds=folds, start=start, **self._penalty()
             )
-        return self._conclude(rows, model, report, classes_=classes, class_weight_=class_weights, **features)
+        return self._conclude(
+            rows, model, report, classes_=classes, class_weight_=class_weights, **features
+        )
 
     def _penalty(self) -> dict[str, Any]:
         return {"C": self.C}
@@ -81,7 +83,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         """Each class's probability, in the order of `classes_`. Needs `probability=True`."""
         predictor, rows = self._prepare(X)
         if not len(self.probA_):
-            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
         return predictor.probabilities(rows, self.n_jobs)
 
     @available_if(_check_probability)

@@ -22,7 +22,9 @@ def as_numeric(X: Any, estimator: BaseEstimator) -> Any:
     if (isinstance(X, np.ndarray) and X.dtype.kind != "O") or is_sparse(X):
         return X
     types = [np.float64, np.float32]
-    return check_array(X, dtype=types, order="C", ensure_all_finite=False, estimator=estimator, input_name="X")
+    return check_array(
+        X, dtype=types, order="C", ensure_all_finite=False, estimator=estimator, input_name="X"
+    )
 
 
 def describe_features(X: Any, numeric: Any) -> dict[str, Any]:
@@ -68,7 +70,9 @@ def as_targets(y: Any, length: int, estimator: BaseEstimator) -> Array:
 def _as_column(y: Any, length: int, estimator: BaseEstimator) -> Array:
     if y is None:
         name = type(estimator).__name__
-        raise ValueError(f"This {name} estimator requires y to be passed, but the target y is None.")
+        raise ValueError(
+            f"This {name} estimator requires y to be passed, but the target y is None."
+        )
     column: Array = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
     if len(column) != length:
         raise ValueError(

@@ -32,7 +32,9 @@ _LINEAR = Kernel("linear", 0.0)
 class LinearSVM(BaseSVM):
     """A plane for each of some problems over the same rows."""
 
-    def _check_training_data(self, X: Any, sample_weight: Any) -> tuple[Matrix, Array, dict[str, Any]]:
+    def _check_training_data(
+        self, X: Any, sample_weight: Any
+    ) -> tuple[Matrix, Array, dict[str, Any]]:
         self._check_parameters()
         rows = as_features(as_numeric(X, self))
         return rows, as_weights(sample_weight, rows.shape[0]), describe_features(X, rows)
@@ -47,19 +49,32 @@ class LinearSVM(BaseSVM):
             problem = replace(formulate(plane), intercept=intercept)
             if self.loss.startswith("squared"):
                 problem = formulations.with_squared_loss(problem)
-            return problem if start is None else formulations.warm_started(problem, start[plane, problem.ids])
+            return (
+                problem
+                if start is None
+                else formulations.warm_started(problem, start[plane, problem.ids])
+            )
 
         with self._training(X, _LINEAR, intercept=intercept) as trainer:
             # A linear problem costs about as much as a kernel one with this many rows.
             sizes = [(100 * X.shape[0]) ** 0.5] * n_planes
-            fits = trainer.solve_all(pose, lambda _, __, problem, result: (problem.ids, result), range(n_planes), sizes)
+            fits = trainer.solve_all(
+                pose, lambda _, __, problem, result: (problem.ids, result), range(n_planes), sizes
+            )
             results = [result for _, result in fits]
-            report = combine_reports([result.report for result in results], trainer.monitor.seconds())
-        betas, coef = np.array([result.beta for result in results]), np.array([result.weights for result in results])
+            report = combine_reports(
+                [result.report for result in results], trainer.monitor.seconds()
+            )
+        betas, coef = (
+            np.array([result.beta for result in results]),
+            np.array([result.weights for result in results]),
+        )
         used = betas.any(axis=0)
         self._set_fitted(
             coef_=coef if "classes_" in attributes else coef[0],
-            intercept_=np.array([result.biases[0] for result in results]) if self.fit_intercept else 0.0,
+            intercept_=np.array([result.biases[0] for result in results])
+            if self.fit_intercept
+            else 0.0,
             support_=fits[0][0][used].astype(np.int32 if X.shape[0] < 2**31 else np.int64),
             dual_coef_=betas[:, used],
             n_iter_=max(result.report.iterations for result in results),
@@ -76,7 +91,9 @@ class LinearSVM(BaseSVM):
         coef = as_features(coef if is_sparse(coef) else np.atleast_2d(coef), "coef_")
         n_planes = len(self.classes_) if len(getattr(self, "classes_", ())) > 2 else 1
         if coef.shape != (n_planes, rows.shape[1]) or np.size(self.intercept_) not in (1, n_planes):
-            raise ValueError("The model's internal representation was altered: coef_ or intercept_ has the wrong shape.")
+            raise ValueError(
+                "The model's internal representation was altered: coef_ or intercept_ has the wrong shape."
+            )
         return linear_scores(rows, coef, self.intercept_, self.n_jobs)
 
 
@@ -144,16 +161,23 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         """Fit the model. A row of weight k counts as k copies of it."""
         rows, weights, features = self._check_training_data(X, sample_weight)
         classes, labels = encode(as_labels(y, len(weights), self), weights)
-        factors, ids = weigh_classes(self.class_weight, classes, labels, weights), np.flatnonzero(weights)
+        factors, ids = (
+            weigh_classes(self.class_weight, classes, labels, weights),
+            np.flatnonzero(weights),
+        )
         labels, weights, binary = labels[ids], weights[ids], len(classes) == 2
 
         def formulate(plane: int) -> Problem:
             own = labels == (1 if binary else plane)
             # As in LIBLINEAR, "the rest" of several classes has no class weight.
             shares = weights * (factors[labels] if binary else np.where(own, factors[plane], 1.0))
-            return formulations.classification(ids, 2.0 * own - 1, formulations.scaled_bounds(self.C, shares))
+            return formulations.classification(
+                ids, 2.0 * own - 1, formulations.scaled_bounds(self.C, shares)
+            )
 
-        return self._fit_planes(rows, formulate, 1 if binary else len(classes), classes_=classes, **features)
+        return self._fit_planes(
+            rows, formulate, 1 if binary else len(classes), classes_=classes, **features
+        )
 
     def decision_function(self, X: Matrix) -> Array:
         """A score for each class or, with two classes, one that is positive for `classes_[1]`."""
@@ -163,11 +187,15 @@ class LinearSVC(ClassifierMixin, LinearSVM):
     def predict(self, X: Matrix) -> Array:
         """The class with the highest score."""
         scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+        return self.classes_[
+            (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
-        check_is_fitted(self, "coef_", msg="Estimator, %(name)s, must be fitted before sparsifying.")
+        check_is_fitted(
+            self, "coef_", msg="Estimator, %(name)s, must be fitted before sparsifying."
+        )
         self.coef_: Matrix = scipy.sparse.csr_matrix(self.coef_)
         return self
 

@@ -24,7 +24,9 @@ class KernelRegressor(RegressorMixin, KernelSVM):
         rows, weights, features = self._check_training_data(X, sample_weight)
         targets, start = as_targets(y, len(weights), self), self._earlier_coefficients(len(weights))
         with self._training(rows, self._resolve_kernel(rows, weights)) as trainer:
-            model, report = fit_regressor(trainer, targets, weights, C=self.C, start=start, **self._tube())
+            model, report = fit_regressor(
+                trainer, targets, weights, C=self.C, start=start, **self._tube()
+            )
         return self._conclude(rows, model, report, **features)
 
     def _tube(self) -> dict[str, Any]:

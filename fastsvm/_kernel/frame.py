@@ -113,7 +113,9 @@ def _sparse_frame(kernel: Kernel, shift: Array, scale: float, shares: Array) -> 
     rare, terms = share[~common], share[common].sum()
     cost = 0.25 + 0.035 * terms + (rare * (0.7 * rare + 0.015)).sum()
     n_common = max(int(common.sum()), 1)
-    return Frame(kernel, shift, scale, cost, share.sum(), places, n_common, max(len(seen), 1), terms)
+    return Frame(
+        kernel, shift, scale, cost, share.sum(), places, n_common, max(len(seen), 1), terms
+    )
 
 
 def sample_rows(X: Matrix) -> Array:

@@ -32,7 +32,7 @@ def fit_regressor(
     level = central_value(targets[ids])
     if nu is None:
         problem = formulations.regression(ids, targets[ids] - level, bounds, epsilon or 0.0)
-        problem.hard = C == math.inf
+        problem.hard = math.inf == C
         result = _solve(trainer, problem, start)
         beta, bias = result.beta, result.biases[0]
     else:
@@ -82,7 +82,12 @@ def as_plane(trainer: Trainer, w: Array) -> Matrix:
 
 
 def assemble(
-    trainer: Trainer, support: Array, n_support: Array, dual_coef: Array, intercepts: Any, planes: list[Matrix] | None
+    trainer: Trainer,
+    support: Array,
+    n_support: Array,
+    dual_coef: Array,
+    intercepts: Any,
+    planes: list[Matrix] | None,
 ) -> Model:
     """A model with its own copy of the support vectors."""
     X, kernel, coef = trainer.X, trainer.kernel, None

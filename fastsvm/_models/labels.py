@@ -29,7 +29,9 @@ def weigh_classes(class_weight: Any, classes: Array, labels: Array, weights: Arr
         return np.ones(len(classes))
     if not isinstance(class_weight, Mapping):
         totals = np.bincount(labels, weights, len(classes))
-        return np.divide(totals.sum() / np.count_nonzero(totals), totals, np.zeros(len(totals)), where=totals > 0)
+        return np.divide(
+            totals.sum() / np.count_nonzero(totals), totals, np.zeros(len(totals)), where=totals > 0
+        )
 
     names = classes.tolist()
     unknown = [key for key in class_weight if key not in names]

@@ -62,7 +62,11 @@ class Model:
         if self.kernel.has_features:
             shapes["support_vectors_"] = self.vectors, (n, self.n_features)
         elif self.kernel.name == "callable":
-            if np.shape(self.vectors)[:1] != (n,) if hasattr(self.vectors, "shape") else len(self.vectors) != n:
+            if (
+                np.shape(self.vectors)[:1] != (n,)
+                if hasattr(self.vectors, "shape")
+                else len(self.vectors) != n
+            ):
                 return f"there are not {n} support vectors"
         elif self.n_features is None or self.support.max(initial=-1) >= self.n_features:
             return "support_ points past the training rows"

@@ -69,7 +69,9 @@ class Pairs:
         dual_coef[np.where(beta > 0, second - 1, first), column[ids]] = sign * beta
         planes = [sign * fit.plane for fit in fits if fit.plane is not None]
         n_support = np.array([len(members) for members in by_class])
-        model = assemble(trainer, support, n_support, dual_coef, [sign * fit.bias for fit in fits], planes)
+        model = assemble(
+            trainer, support, n_support, dual_coef, [sign * fit.bias for fit in fits], planes
+        )
         if fits[0].sigmoid is not None:
             slopes, offsets = np.array([fit.sigmoid for fit in fits]).T
             model.sigmoids = slopes.copy(), offsets.copy()
@@ -105,7 +107,7 @@ def fit_classifier(
     def pose(worker: Worker, pair: tuple[int, int]) -> Problem:
         ids, signs = pairs.rows(pair)
         if nu is None:
-            problem = formulations.classification(ids, signs, bounds[ids], C == math.inf)
+            problem = formulations.classification(ids, signs, bounds[ids], math.inf == C)
         else:
             problem = formulations.nu_classification(worker, ids, signs, bounds[ids], nu)
         if start is None:
@@ -120,7 +122,9 @@ def fit_classifier(
             problem = formulations.as_c_classification(problem, result, trainer.packed()[1])
         fit = pair_fit(trainer, problem, result)
         if folds is not None:
-            fit.sigmoid = calibrate(worker, problem, result, folds[problem.ids], weights[problem.ids])
+            fit.sigmoid = calibrate(
+                worker, problem, result, folds[problem.ids], weights[problem.ids]
+            )
         return fit
 
     fits = trainer.solve_all(pose, conclude, pairs.all, pairs.sizes)

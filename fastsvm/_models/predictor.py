@@ -57,14 +57,18 @@ class Predictor:
 
     def winners(self, X: Any, n_jobs: int | None = None, break_ties: bool = False) -> Array:
         """Each row's class number, by votes."""
-        return self._by_blocks(X, n_jobs, lambda scores: winners(scores, self._n_classes, break_ties))
+        return self._by_blocks(
+            X, n_jobs, lambda scores: winners(scores, self._n_classes, break_ties)
+        )
 
     def probabilities(self, X: Any, n_jobs: int | None = None) -> Array:
         """Each class's probability. The model must have sigmoids."""
         assert self._sigmoids is not None
         slopes, offsets = (np.ascontiguousarray(each, np.float64) for each in self._sigmoids)
         slopes = -slopes if self._n_classes == 2 else slopes
-        return self._by_blocks(X, n_jobs, lambda scores: couple(scores, slopes, offsets, self._n_classes))
+        return self._by_blocks(
+            X, n_jobs, lambda scores: couple(scores, slopes, offsets, self._n_classes)
+        )
 
     def _by_blocks(self, X: Any, n_jobs: int | None, reduce: Callable[[Array], Array]) -> Array:
         n = n_rows(X)
@@ -194,7 +198,10 @@ class _LinearScorer:
         assert model.coef is not None
         coef = as_features(model.coef.astype(np.float64), "coef_")
         is_small = math.prod(coef.shape) <= 8 * coef.size + 1e6
-        self._coef, self._intercept = coef.toarray() if is_sparse(coef) and is_small else coef, intercept
+        self._coef, self._intercept = (
+            coef.toarray() if is_sparse(coef) and is_small else coef,
+            intercept,
+        )
 
     @cached_property
     def _by_columns(self) -> Matrix:
@@ -208,4 +215,6 @@ class _LinearScorer:
 
 def _refuse_overflow(scores: Array) -> None:
     if not np.isfinite(scores).all():
-        raise ValueError("A score overflows float64: X is on a far larger scale than the training data.")
+        raise ValueError(
+            "A score overflows float64: X is on a far larger scale than the training data."
+        )

@@ -91,7 +91,9 @@ def check_finite(X: Matrix, name: str) -> None:
         place = (X.indptr.searchsorted(first, "right") - 1, X.indices[first])
     else:
         place = np.unravel_index(first, X.shape)
-    where = ", ".join(f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False))
+    where = ", ".join(
+        f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False)
+    )
     raise ValueError(f"Input {name} contains {what} ({where}).")
 
 

@@ -22,7 +22,7 @@ _SCOUTS = 128
 
 def scaled_bounds(C: float, weights: Array) -> Array:
     """C times each weight, where a weight of zero outweighs an infinite C."""
-    if C == math.inf:
+    if math.inf == C:
         return np.where(weights > 0, math.inf, 0.0)
     if not C * float(weights.max(initial=0)) <= _LARGEST_BOUND:
         raise ValueError(
@@ -43,7 +43,9 @@ def regression(ids: Array, targets: Array, bounds: Array, epsilon: float) -> Pro
     return Problem(ids, targets, -bounds, bounds, float(epsilon))
 
 
-def nu_classification(worker: Worker, ids: Array, signs: Array, weights: Array, nu: float) -> Problem:
+def nu_classification(
+    worker: Worker, ids: Array, signs: Array, weights: Array, nu: float
+) -> Problem:
     """ν-SVC: each class's α sums to half of ν times the total weight."""
     negative = signs < 0
     sizes, half = (weights[~negative].sum(), weights[negative].sum()), nu * weights.sum() / 2

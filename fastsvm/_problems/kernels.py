@@ -44,7 +44,9 @@ def as_objects(X: Any) -> Any:
     return X.tocsr() if is_sparse(X) else X
 
 
-def resolve_kernel(X: Any, weights: Array, kernel: Any, gamma: Any, degree: int, coef0: float) -> Kernel:
+def resolve_kernel(
+    X: Any, weights: Array, kernel: Any, gamma: Any, degree: int, coef0: float
+) -> Kernel:
     """The kernel that these parameters mean for this data."""
     if callable(kernel):
         return Kernel("callable", 0.0, function=kernel)
@@ -52,7 +54,9 @@ def resolve_kernel(X: Any, weights: Array, kernel: Any, gamma: Any, degree: int,
         if kernel in ("linear", "precomputed"):
             gamma = 0.0
         else:
-            gamma = 1 / X.shape[1] if gamma == "auto" else scale_gamma(X.shape[1], variance(X, weights))
+            gamma = (
+                1 / X.shape[1] if gamma == "auto" else scale_gamma(X.shape[1], variance(X, weights))
+            )
     return Kernel(kernel, float(gamma), int(degree), float(coef0))
 
 
@@ -60,7 +64,9 @@ def scale_gamma(n_features: int, spread: float) -> float:
     """What gamma="scale" means for data of this variance."""
     gamma = 1 / (n_features * spread) if spread else 1.0
     if not 0 < gamma < math.inf:
-        raise ValueError("The scale of X is too extreme for its variance to fit float64. Rescale X.")
+        raise ValueError(
+            "The scale of X is too extreme for its variance to fit float64. Rescale X."
+        )
     return gamma
 
 

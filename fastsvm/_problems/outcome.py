@@ -35,7 +35,9 @@ def warn_unless_converged(report: Report, tol: float, X: Any, kernel: Kernel) ->
         f"violation is {report.violation:.3g} (tol={tol:g})"
     )
     if report.gap is not None:
-        message += f" and the duality gap is {report.gap:.3g} (primal objective {report.primal:.6g})"
+        message += (
+            f" and the duality gap is {report.gap:.3g} (primal objective {report.primal:.6g})"
+        )
     cause = _scale_problem(X, kernel)
     if cause is None and report.status not in ("max_iter", "max_time", "callback"):
         cause = "C is probably too large, or tol too small, for the scale of the kernel's values"

@@ -25,7 +25,10 @@ def _is_integer(value: Any) -> bool:
 
 def options(*names: str) -> Rule:
     """One of these strings."""
-    return lambda v: isinstance(v, str) and v in names, f"a str among {{{str(names)[1:-1].rstrip(',')}}}"
+    return (
+        lambda v: isinstance(v, str) and v in names,
+        f"a str among {{{str(names)[1:-1].rstrip(',')}}}",
+    )
 
 
 def either(*rules: Rule) -> Rule:
@@ -36,7 +39,10 @@ def either(*rules: Rule) -> Rule:
 NONE: Rule = (lambda v: v is None, "None")
 POSITIVE: Rule = (lambda v: _is_real(v) and 0 < v < math.inf, "a float in the range (0.0, inf)")
 _POSITIVE_OR_INF: Rule = (lambda v: _is_real(v) and v > 0, "a float in the range (0.0, inf]")
-_NOT_NEGATIVE: Rule = (lambda v: _is_real(v) and 0 <= v < math.inf, "a float in the range [0.0, inf)")
+_NOT_NEGATIVE: Rule = (
+    lambda v: _is_real(v) and 0 <= v < math.inf,
+    "a float in the range [0.0, inf)",
+)
 _BOOLEAN: Rule = (lambda v: isinstance(v, bool | np.bool_), "an instance of 'bool'")
 _CALLABLE: Rule = (callable, "a callable")
 
@@ -61,7 +67,9 @@ RULES: dict[str, Rule] = {
         (lambda v: _is_integer(v) and 0 <= v < 2**32, "an int in the range [0, 2**32 - 1]"),
         (lambda v: isinstance(v, np.random.RandomState), "an instance of 'RandomState'"),
     ),
-    "verbose": either(_BOOLEAN, (lambda v: _is_integer(v) and v >= 0, "an int in the range [0, inf)")),
+    "verbose": either(
+        _BOOLEAN, (lambda v: _is_integer(v) and v >= 0, "an int in the range [0, inf)")
+    ),
     "max_iter": (lambda v: _is_integer(v) and v >= -1, "an int in the range [-1, inf)"),
     "max_time": either(NONE, _POSITIVE_OR_INF),
     "callback": either(NONE, _CALLABLE),
@@ -73,7 +81,9 @@ RULES: dict[str, Rule] = {
 }
 
 
-def check_parameters(owner: str, values: Mapping[str, Any], rules: Mapping[str, Rule] = RULES) -> None:
+def check_parameters(
+    owner: str, values: Mapping[str, Any], rules: Mapping[str, Rule] = RULES
+) -> None:
     """Raise InvalidParameterError for the first value that breaks the rule of its name."""
     for name, value in values.items():
         if name in rules and not rules[name][0](value):

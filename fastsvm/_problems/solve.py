@@ -120,5 +120,5 @@ def pose(
     ids = np.flatnonzero(weights)
     signs = signs[ids]
     check_two_classes(1 + (signs.min() < signs.max()), sample_weight is not None)
-    problem = classification(ids, signs, scaled_bounds(C, weights[ids]), C == math.inf)
+    problem = classification(ids, signs, scaled_bounds(C, weights[ids]), math.inf == C)
     return X, resolve_kernel(X, weights, kernel, gamma, degree, coef0), problem

@@ -182,7 +182,10 @@ class Trainer:
         def resume(worker: Worker, paused: tuple[Item, Problem, Result]) -> Answer:
             item, problem, result = paused
             if self.monitor.seconds_left():
-                n_done, result = result.report.iterations, worker.solve(replace(problem, start=result.beta))
+                n_done, result = (
+                    result.report.iterations,
+                    worker.solve(replace(problem, start=result.beta)),
+                )
                 result.report.iterations += n_done
             return end(worker, item, problem, result)
 
@@ -193,7 +196,9 @@ class Trainer:
 
         begun = self.map(begin, items, sizes)
         paused = [state for done, state in begun if not done]
-        resumed = iter(self.map(resume, paused, (len(state[1].ids) for state in paused)) if paused else ())
+        resumed = iter(
+            self.map(resume, paused, (len(state[1].ids) for state in paused)) if paused else ()
+        )
         return [state if done else next(resumed) for done, state in begun]
 
 
@@ -224,13 +229,24 @@ class Worker:
                 f"C=inf needs a positive semidefinite kernel, and this {trainer.kernel.name} "
                 "kernel is not. Use a finite C."
             )
-        result, may_choose = None, trainer.kernel.name == "linear" and trainer.settings.method == "auto" and problem.groups is None
+        result, may_choose = (
+            None,
+            trainer.kernel.name == "linear"
+            and trainer.settings.method == "auto"
+            and problem.groups is None,
+        )
         if not may_choose or self._suits_smo(problem):
             result = self._by_smo(problem, max_seconds)
-        if result is None or (may_choose and result.report.status in ("precision_limit", "stalled")):
+        if result is None or (
+            may_choose and result.report.status in ("precision_limit", "stalled")
+        ):
             design, norms = trainer.design(), trainer.squared_norms()
-            solver = LinearSolver(design, norms, self.crew, trainer.settings, trainer.n_rows <= EXACT_ROWS)
-            result = solver.solve(problem, min(max_seconds, monitor.seconds_left()), monitor.observer)
+            solver = LinearSolver(
+                design, norms, self.crew, trainer.settings, trainer.n_rows <= EXACT_ROWS
+            )
+            result = solver.solve(
+                problem, min(max_seconds, monitor.seconds_left()), monitor.observer
+            )
             _unshift(result, design.shift)
         if problem.hard:
             conclude_hard_problem(problem, result, trainer.n_rows, self.squared_norm)
@@ -257,14 +273,18 @@ class Worker:
                 shard, self.crew, trainer.settings, largest_value=largest,
                 semidefinite=trainer.kernel.is_semidefinite, polishing=trainer.n_rows <= EXACT_ROWS,
             )  # fmt: skip
-        result = self._smo.solve(problem, min(max_seconds, monitor.seconds_left()), monitor.observer)
+        result = self._smo.solve(
+            problem, min(max_seconds, monitor.seconds_left()), monitor.observer
+        )
         if trainer.kernel.name == "linear":
             assert isinstance(rows, FeatureRows)
             result.weights = trainer.design().combine(problem.ids, result.beta, self.crew)[:-1]
             _unshift(result, rows.frame.shift)
         return result
 
-    def expand(self, ids: Array, sources: Array, coefficients: Array, precise: bool = True) -> Array:
+    def expand(
+        self, ids: Array, sources: Array, coefficients: Array, precise: bool = True
+    ) -> Array:
         """K[ids, sources] @ coefficients. Under the linear kernel, K is of the shifted rows."""
         rows, used = self.trainer.packed()[0], coefficients != 0
         precise = precise or not rows.has_single

@@ -114,10 +114,17 @@ class LinearSolver:
             before, state.residual = state.residual, self._residual(state, state.z)
             report = self._record(state)
             violation = report.violation
-            n_idle = 0 if violation < 0.7 * least or report.dual > state.history[-2][3] + 1e-9 * abs(report.dual) else n_idle + 1
+            n_idle = (
+                0
+                if violation < 0.7 * least
+                or report.dual > state.history[-2][3] + 1e-9 * abs(report.dual)
+                else n_idle + 1
+            )
             least = min(least, violation)
 
-            if state.problem.hard and np.abs(state.beta).sum() * largest_norm > 1e20 * self._scale(state):
+            if state.problem.hard and np.abs(state.beta).sum() * largest_norm > 1e20 * self._scale(
+                state
+            ):
                 return self._ended(self._verify(state), "unbounded")
             if status := self._limit(state, report):
                 return self._ended(self._verify(state), status)
@@ -134,7 +141,6 @@ class LinearSolver:
             reach = 3 * math.sqrt(np.mean(np.square(state.residual - before))) + violation
             if n_idle < 2:
                 sigma *= 10 if newton.n_steps <= 3 else 4 if newton.n_steps <= 8 else 2
-        
 
     def _start(self, problem: Problem, max_seconds: float, observer: Observer | None) -> State:
         started, n = time.perf_counter(), len(problem.ids)
@@ -278,7 +284,9 @@ class LinearSolver:
 
     def _noise(self, state: State, violation: float) -> float:
         """How much rounding in someone else's Σβx, of the unshifted rows, could add to the violation."""
-        norms = state.squared_norms + self._design.intercept**2 * (state.problem.intercept is not None)
+        norms = state.squared_norms + self._design.intercept**2 * (
+            state.problem.intercept is not None
+        )
         size = math.sqrt(np.square(state.beta) @ (norms + self._shift_norm))
         near = np.abs(np.abs(state.residual) - state.problem.epsilon) <= violation + state.tol
         return 4 * _EPSILON * size * math.sqrt(norms.max(initial=0, where=near))

@@ -1,0 +1,13 @@
+from collections.abc import Callable
+
+from .._arrays import Array
+from .crew import Crew
+from .rows import Rows
+
+class PrecomputedRows(Rows):
+    def __init__(self, values: Array, magnitudes: Array) -> None: ...
+
+class CallableRows(Rows):
+    def __init__(self, evaluate: Callable[[Array, Array], Array], magnitudes: Array) -> None: ...
+
+def asymmetry(values: Array, crew: Crew) -> float: ...

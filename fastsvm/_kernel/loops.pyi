@@ -1,0 +1,2 @@
+INSTRUCTION_SET: str
+AVAILABLE_SETS: tuple[str, ...]

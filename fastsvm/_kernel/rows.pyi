@@ -1,0 +1,12 @@
+from .frame import Frame
+
+class Rows:
+    n_rows: int
+    cost: float
+    has_single: bool
+    worth_caching: bool
+
+class FeatureRows(Rows):
+    frame: Frame
+    largest_norm: float
+    def choose_arithmetic(self, largest_norm: float) -> None: ...
