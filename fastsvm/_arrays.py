@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -36,3 +37,8 @@ def take(X: Any, rows: Array | slice) -> Any:
     if hasattr(X, "shape") or isinstance(rows, slice):
         return X[rows]
     return [X[row] for row in rows.tolist()]
+
+
+def scatter(n: int) -> Array:
+    """n numbers in [0, 1) of which any regular subset is evenly spread: golden-ratio steps."""
+    return (np.arange(n, dtype=np.uint32) * np.uint32(2654435769)) / 2**32

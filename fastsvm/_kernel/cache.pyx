@@ -61,6 +61,9 @@ cdef class ColumnCache:
     ) except -1 nogil:
         """Like Sweep.square, for rows at ascending positions whose own columns have these keys."""
         cdef Index k
+        # Reading a row's scattered values takes the column's whole length from memory, or a miss each.
+        if min(0.4 * positions[n - 1], 5.0 * n) > self.sweep.rows.cost * (0.5 * n + 100):
+            return self.sweep.square(ids, n, self.precise, out)
         self._prepare(keys, n)
         self.missing.clear()
         self.missing_ids.clear()

@@ -7,7 +7,7 @@ from .memory cimport Buffer
 
 cdef class Design:
     cdef readonly Index n_rows, n_features
-    cdef readonly double intercept
+    cdef readonly double intercept, density
     cdef readonly object shift
     cdef readonly double row_cost, outer_cost  # nominal nanoseconds for a product, and for xxᵀ
     cdef object arrays  # owns the memory behind the pointers

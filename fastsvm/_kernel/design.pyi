@@ -5,6 +5,7 @@ class Design:
     n_rows: int
     n_features: int
     intercept: float
+    density: float
     shift: Array
     row_cost: float
     outer_cost: float

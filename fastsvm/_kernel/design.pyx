@@ -148,7 +148,7 @@ cdef class DenseDesign(Design):
         self.n_rows, self.n_features = X.shape
         self.arrays, self.values, self.is_double = X, reals(X, X.size), X.itemsize == 8
         self.shift, self.shift_data, self.intercept = shift, doubles(shift, self.n_features), intercept
-        self.row_cost = 4 + 0.4 * self.n_features
+        self.density, self.row_cost = 1, 4 + 0.4 * self.n_features
         self.outer_cost = 2 * self.row_cost + 0.03 * (self.n_features + 4.0) ** 2
 
     cdef inline const char* row(self, Index row) noexcept nogil:
@@ -221,6 +221,7 @@ cdef class SparseDesign(Design):
         self.starts, self.columns = indices(starts, self.n_rows + 1), <int32_t*>elements(columns, X.nnz, "il", 4)
         self.shift, self.intercept = shift, intercept
         lengths = np.diff(starts)
+        self.density = max(X.nnz, 1) / <double>self.n_rows / self.n_features
         self.row_cost = 8 + 0.8 * lengths.mean()
         self.outer_cost = 2 * self.row_cost + 0.6 * np.square(lengths).mean()
 

@@ -23,5 +23,5 @@ class GroupedExpansion(Expansion):
 
 def exposures(rows: Rows) -> Array: ...
 def doubtful_rows(
-    rows: Rows, scores: Array, unit: float, accuracy: float, signs: bool
+    rows: Rows, scores: Array, floor: float, unit: float, accuracy: float
 ) -> Array | None: ...

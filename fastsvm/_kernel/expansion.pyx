@@ -5,12 +5,13 @@ Each row's sum has a fixed order, so its score does not depend on the other rows
 
 cimport cython
 from libc.math cimport INFINITY, fabs, frexp, ldexp
+from libc.string cimport memset
 from libcpp.vector cimport vector
 
 import numpy as np
 
 from .crew cimport Crew
-from .loops cimport DOT, Index, Tile, at, count_of, get, loops, put, round_up
+from .loops cimport DOT, Index, Tile, at, count_of, loops, put, round_up
 from .memory cimport Buffer, doubles, indices
 from .rows cimport Lanes, Rows
 from .sweep cimport Sweep, storing_tile
@@ -22,6 +23,7 @@ cdef Index STRIP_ROWS = 48
 
 cdef struct Run:
     Index batch, first, count, group, coefficients
+    bint ends_sum  # whether it is the last of its group in its batch
 
 
 cdef struct Job:
@@ -105,8 +107,9 @@ cdef class GroupedExpansion(Expansion):
         for group in range(len(sizes)):
             end += sizes[group]
             while first < end:
-                run = Run(first // vectors.lane_batch, first % vectors.lane_batch, 0, group, first * self.padded)
+                run = Run(first // vectors.lane_batch, first % vectors.lane_batch, 0, group, first * self.padded, False)
                 run.count = min(RUN_LANES, end - first, vectors.lane_batch - run.first)
+                run.ends_sum = first + run.count == end or run.first + run.count == vectors.lane_batch
                 self.runs.push_back(run)
                 for c in range(self.padded):
                     corner = run.coefficients + c // width * width * run.count + c % width
@@ -127,7 +130,7 @@ cdef class GroupedExpansion(Expansion):
                 crew.run(
                     _evaluate_strip, &job, count_of(n, job.task_rows),
                     (queries.value_cost(self.precise) + 0.03 * self.padded) * n * lanes.padded,
-                    8 * (job.task_rows * (lanes.padded + 16) + STRIP_ROWS * self.padded)
+                    8 * (job.task_rows * (lanes.padded + 16) + 2 * STRIP_ROWS * self.padded)
                     + queries.scratch_bytes(lanes.count, self.precise), not queries.needs_gil,
                 )
         return 0
@@ -136,14 +139,18 @@ cdef class GroupedExpansion(Expansion):
         """A product of matrices is a linear tile, with the vectors as features and outputs as lanes."""
         cdef Tile tile = storing_tile(self.consecutive.data(), n_rows, self.depth, products, self.padded)
         cdef const Index* outputs = self.outputs.data() + run.group * self.depth
+        cdef double* sums = <double*>products + STRIP_ROWS * self.padded
         cdef Index r, c
         tile.form, tile.n_features, tile.values, tile.row_stride = DOT, run.count, at(values, run.first, self.precise), stride
         tile.panels = at(self.panels.data, run.coefficients, self.precise)
         tile.lane_offsets = tile.row_offsets = self.zeros.data()
         loops(self.precise).dense_tile(&tile)
-        for r in range(n_rows):
-            for c in range(self.depth):
-                out[r * self.n_outputs + outputs[c]] += self.factor * get(products, r * self.padded + c, self.precise)
+        loops(self.precise).add_columns(<const void**>&products, &self.factor, 1, n_rows * self.padded, sums)
+        if run.ends_sum:
+            for r in range(n_rows):
+                for c in range(self.depth):
+                    out[r * self.n_outputs + outputs[c]] += sums[r * self.padded + c]
+            memset(sums, 0, 8 * n_rows * self.padded)
 
 
 cdef int _evaluate_strip(void* context, Index task, char* scratch) except -1 nogil:
@@ -152,7 +159,9 @@ cdef int _evaluate_strip(void* context, Index task, char* scratch) except -1 nog
     cdef Tile tile = storing_tile(job.ids + first, min(job.task_rows, job.n_rows - first), (<Lanes>job.lanes).count, scratch, stride)
     cdef Index n_rows = tile.n_rows
     cdef char* products = scratch + 8 * job.task_rows * stride
-    (<Rows>job.queries).tile(<Lanes>job.lanes, &tile, products + 8 * STRIP_ROWS * (<GroupedExpansion>job.expansion).padded)
+    cdef Index padded = (<GroupedExpansion>job.expansion).padded
+    memset(products + 8 * STRIP_ROWS * padded, 0, 8 * min(STRIP_ROWS, n_rows) * padded)
+    (<Rows>job.queries).tile(<Lanes>job.lanes, &tile, products + 16 * STRIP_ROWS * padded)
     while done < n_rows:
         for k in range(job.first_run, job.end_run):
             (<GroupedExpansion>job.expansion)._weigh(
@@ -173,20 +182,21 @@ def exposures(Rows rows not None):
     return shares
 
 
-def doubtful_rows(Rows rows not None, scores, double unit, double accuracy, bint signs):
-    """The rows, or None, where an error of unit · exposure exceeds accuracy · max(1, |score|).
-
-    With `signs`, also those where it could change a score's sign.
-    """
+def doubtful_rows(Rows rows not None, scores, double floor, double unit, double accuracy):
+    """The rows, or None, where an error of max(floor, unit · exposure) could change a score's sign or
+    exceed accuracy · max(1, |score|)."""
     cdef Index width = scores.shape[1], row, k
     cdef const double* values = doubles(scores, rows.n_rows * width)
-    cdef double error, size
+    cdef double error, least, size
     cdef vector[Index] found
-    for row in range(rows.n_rows):
-        error = unit * rows.exposure(row, False)
-        for k in range(width if signs or not error <= accuracy else 0):
-            size = fabs(values[row * width + k])
-            if not (error <= accuracy * max(size, 1) and size < INFINITY) or signs and size <= error:
+    cdef bint sure
+    with nogil:
+        for row in range(rows.n_rows):
+            error = max(unit * rows.exposure(row, False), floor)
+            least, sure = error if error <= accuracy else error / accuracy, True
+            for k in range(width):
+                size = fabs(values[row * width + k])
+                sure &= (size > least) & (size < INFINITY)
+            if not sure:
                 found.push_back(row)
-                break
     return np.array(found, np.intp) if found.size() else None

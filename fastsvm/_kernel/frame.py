@@ -111,7 +111,7 @@ def _sparse_frame(kernel: Kernel, shift: Array, scale: float, shares: Array) -> 
     places = np.full(len(shares), -1, np.int32)
     places[np.concatenate([seen[common], seen[~common]])] = np.arange(len(seen))
     rare, terms = share[~common], share[common].sum()
-    cost = 0.25 + 0.035 * terms + (rare * (0.7 * rare + 0.015)).sum()
+    cost = 0.25 + 0.035 * terms + (rare * (1.0 * rare + 0.04)).sum()
     n_common = max(int(common.sum()), 1)
     return Frame(
         kernel, shift, scale, cost, share.sum(), places, n_common, max(len(seen), 1), terms
@@ -120,7 +120,8 @@ def _sparse_frame(kernel: Kernel, shift: Array, scale: float, shares: Array) -> 
 
 def sample_rows(X: Matrix) -> Array:
     """A few evenly spaced rows, as a dense float64 array."""
-    sample = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)][:_SAMPLE_ROWS]
+    count = min(max(X.shape[0] // 32, 7) | 1, _SAMPLE_ROWS)
+    sample = X[:: max(1, X.shape[0] // count)][:count]
     return np.array(sample.toarray() if is_sparse(sample) else sample, dtype=np.float64)
 
 

@@ -1,14 +1,16 @@
 """Rows whose kernel values the user gives: as a precomputed matrix, or by a function."""
 
 cimport cython
+from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs
 
 import numpy as np
 
 from .crew cimport Crew
 from .loops cimport Index, Tile, count_of, get
-from .memory cimport address, doubles
+from .memory cimport address, doubles, indices
 from .rows cimport Lanes, Rows
+from .sweep cimport Sweep
 
 
 cdef struct Matrix:
@@ -45,9 +47,14 @@ cdef void _gather(Matrix matrix, const Index* rows, const Index* lanes, Tile* ti
 cdef class GivenRows(Rows):
     cdef object magnitude_array
     cdef const double* magnitudes
+    cdef double rounding
 
     def __init__(self, magnitudes):
         self.magnitude_array, self.magnitudes = magnitudes, doubles(magnitudes, len(magnitudes))
+        self.rounding = 4 * DBL_EPSILON
+
+    cdef double exposure(self, Index row, bint precise) noexcept nogil:
+        return self.rounding * self.magnitudes[row]
 
     cdef double magnitude(self, Index row) noexcept nogil:
         return self.magnitudes[row]
@@ -124,3 +131,19 @@ def asymmetry(values, Crew crew not None):
     with nogil:
         crew.run(_compare_band, &job, n_bands, 1.0 * n * n, 0)
     return float(worst.max())
+
+
+def tabulate(Rows rows not None, Crew crew not None):
+    """The same rows with their whole kernel matrix computed once, in float64."""
+    cdef Sweep sweep = Sweep(rows, crew)
+    cdef Index n = rows.n_rows, stride = sweep.square_stride(n, True), row
+    values, magnitudes, ids = np.empty((n, stride)), np.empty(n), np.arange(n)
+    cdef const Index* every = indices(ids, n)
+    cdef char* out = address(values)
+    with nogil:
+        sweep.square(every, n, True, out)
+    cdef PrecomputedRows table = PrecomputedRows(values[:, :n].T, magnitudes)
+    for row in range(n):
+        doubles(magnitudes, n)[row] = rows.magnitude(row)
+        table.rounding = max(table.rounding, rows.exposure(row, True) / (rows.magnitude(row) or 1))
+    return table

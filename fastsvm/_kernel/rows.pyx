@@ -67,7 +67,7 @@ cdef class Rows:
         return 2.3 * self.cost if precise and self.has_single else self.cost
 
     cdef double exposure(self, Index row, bint precise) noexcept nogil:
-        return 4 * DBL_EPSILON * self.magnitude(row)
+        return 0
 
     cdef double magnitude(self, Index row) noexcept nogil:
         """At least the square root of |K(row, row)|."""

@@ -221,15 +221,26 @@ cdef class SparseRows(FeatureRows):
 cdef void _add_rare_terms(SparseRows rows, Lanes lanes, Tile* tile, const real* values, real* out) noexcept nogil:
     cdef const real* lane_values = <const real*>lanes.rare_values.data
     cdef const int32_t* holders = lanes.rare_lanes.data()
-    cdef Index r, k, entry
-    cdef Span span
+    cdef const Span* spans = lanes.spans.data() - rows.n_features
+    cdef Span found[64]
+    cdef real factors[64]
+    cdef Index r, k, first, end, count, entry
+    cdef bint manhattan = rows.manhattan
     cdef real x, z
     for r in range(tile.n_rows):
-        for k in range(rows.common_end(tile.ids[r]), rows.starts[tile.ids[r] + 1]):
-            span, x = lanes.spans[rows.columns[k] - rows.n_features], values[k]
-            for entry in range(span.start, span.end):
-                z = lane_values[entry]
-                out[holders[entry]] += <real>(fabs(x) + fabs(z) - fabs(x - z)) if rows.manhattan else x * z
+        first, end = rows.common_end(tile.ids[r]), rows.starts[tile.ids[r] + 1]
+        while first < end:
+            # Most features are in no lane. Sifting them out without a branch lets the loads overlap.
+            count = 0
+            for k in range(first, min(first + 64, end)):
+                found[count], factors[count] = spans[rows.columns[k]], values[k]
+                count += found[count].end != 0
+            for k in range(count):
+                x = factors[k]
+                for entry in range(found[k].start, found[k].end):
+                    z = lane_values[entry]
+                    out[holders[entry]] += <real>(fabs(x) + fabs(z) - fabs(x - z)) if manhattan else x * z
+            first += 64
         out += lanes.padded
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix, is_sparse, n_rows, take
+from .._arrays import Array, Matrix, is_sparse, n_rows, scatter, take
 from .._kernel.crew import Crew
 from .._kernel.design import dense_products
 from .._kernel.expansion import Expansion, GroupedExpansion, doubtful_rows, exposures
@@ -27,7 +27,7 @@ EXACT_SUPPORT = 1000
 _BLOCK_BYTES = 8 << 20
 _PROBE_ROWS = 48
 # A row's float32 error is taken to be at most this many times the root mean square seen on probes.
-_DEVIATIONS = 8
+_DEVIATIONS = 7
 # Below this many multiplications, even asking how many cores there are would show in the time.
 _SERIAL_WORK = 3e6
 
@@ -39,7 +39,7 @@ class Predictor:
         self._n_classes, self._sigmoids = model.n_classes, model.sigmoids
         self._intercept = np.array(model.intercept, np.float64)
         self._row_work = len(model.support) * ((model.n_features or 1) + 10)
-        self._scorer: Callable[[Any, Crew], Array]
+        self._scorer: Callable[[Any, Crew, float], Array]
         if model.kernel.name == "linear":
             self._scorer = _LinearScorer(model, self._intercept)
         elif model.kernel.has_features and len(model.support):
@@ -58,7 +58,10 @@ class Predictor:
     def winners(self, X: Any, n_jobs: int | None = None, break_ties: bool = False) -> Array:
         """Each row's class number, by votes."""
         return self._by_blocks(
-            X, n_jobs, lambda scores: winners(scores, self._n_classes, break_ties)
+            X,
+            n_jobs,
+            lambda scores: winners(scores, self._n_classes, break_ties),
+            ACCURACY if break_ties else math.inf,
         )
 
     def probabilities(self, X: Any, n_jobs: int | None = None) -> Array:
@@ -70,20 +73,26 @@ class Predictor:
             X, n_jobs, lambda scores: couple(scores, slopes, offsets, self._n_classes)
         )
 
-    def _by_blocks(self, X: Any, n_jobs: int | None, reduce: Callable[[Array], Array]) -> Array:
+    def _by_blocks(
+        self,
+        X: Any,
+        n_jobs: int | None,
+        reduce: Callable[[Array], Array],
+        accuracy: float = ACCURACY,
+    ) -> Array:
         n = n_rows(X)
         if n * self._row_work < _SERIAL_WORK and n < 1000:
-            return reduce(self._scorer(X, Crew()))
+            return reduce(self._scorer(X, Crew(), accuracy))
         width = getattr(X, "shape", (1,))[-1] if len(getattr(X, "shape", ())) == 2 else 1
         if is_sparse(X) and getattr(self._scorer, "stays_sparse", False):
             width = 3 * X.nnz // n
         size = max(_BLOCK_BYTES // (4 * width + 8 * len(self._intercept) + 32), 192)
         with Crew(count_threads(n_jobs)) as crew:
             if n <= size:
-                return reduce(self._scorer(X, crew))
+                return reduce(self._scorer(X, crew, accuracy))
             whole = None
             for first in range(0, n, size):
-                part = reduce(self._scorer(take(X, slice(first, first + size)), crew))
+                part = reduce(self._scorer(take(X, slice(first, first + size)), crew, accuracy))
                 whole = np.empty((n, *part.shape[1:]), part.dtype) if whole is None else whole
                 whole[first : first + size] = part
         assert whole is not None
@@ -104,7 +113,7 @@ def _expansion(model: Model, vectors: Rows, ids: Array, precise: bool) -> Expans
         sizes, outputs = model.n_support.tolist(), pair_outputs(model.n_classes)
         return GroupedExpansion(vectors, ids, coefficients, sizes, outputs, precise, Crew())
     # Mixing the signs keeps the running sums small, and with them their rounding errors.
-    order = np.argsort(np.arange(len(ids)) * ((math.sqrt(5) - 1) / 2) % 1)
+    order = np.argsort(scatter(len(ids)))
     return Expansion(vectors, ids[order], coefficients[0, order], precise, Crew())
 
 
@@ -121,26 +130,38 @@ class _TileScorer:
         self._rough = None
         if len(ids) > EXACT_SUPPORT and self._vectors.has_single:
             self._rough = _expansion(model, self._vectors, ids, False)
-            probes = np.ascontiguousarray(ids[:: len(ids) // _PROBE_ROWS])
-            errors = self._rough.evaluate(self._vectors, probes, Crew())
-            errors -= self._precise.evaluate(self._vectors, probes, Crew())
-            errors /= exposures(self._vectors)[probes, None]
-            self._unit = max(
-                _DEVIATIONS * np.sqrt(np.mean(np.square(errors), axis=0)).max(),
-                2.5 * np.abs(errors).max(),
-                # A far-off vector's error shows only in the rows beside it, which no probe may be.
-                abs(model.dual_coef).max() * model.kernel.is_stationary,
-            )
+            self._floor, self._unit = self._measure_error(self._rough, model)
 
-    def __call__(self, X: Matrix, crew: Crew) -> Array:
+    def _measure_error(self, rough: Expansion, model: Model) -> tuple[float, float]:
+        """A row's float32 error is at most the first number, or the second times its exposure.
+
+        Both come from support vectors as probes: some evenly spread, and some of the most exposed.
+        """
+        exposure = exposures(self._vectors)
+        ranks = (
+            np.linspace(0, len(exposure) - 1, _PROBE_ROWS),
+            np.geomspace(1, len(exposure) / 8, 16) - 1,
+        )
+        probes = np.argsort(-exposure)[np.concatenate(ranks).astype(np.intp)]
+        errors = rough.evaluate(self._vectors, probes, Crew())
+        errors -= self._precise.evaluate(self._vectors, probes, Crew())
+        if not model.kernel.is_stationary:
+            errors /= np.maximum(exposure[probes, None], 1e-300)
+        typical = np.sqrt(np.mean(np.square(errors[:_PROBE_ROWS]), axis=0)).max()
+        bound = float(max(_DEVIATIONS * typical, 2 * np.abs(errors).max()))
+        if not model.kernel.is_stationary:
+            return 0.0, bound
+        # A far-off vector's error shows only in the rows beside it, which no probe may be.
+        return bound, float(abs(model.dual_coef).max())
+
+    def __call__(self, X: Matrix, crew: Crew, accuracy: float) -> Array:
         queries = self._frame.pack(X, crew, self._vectors.largest_norm)
         if not queries.largest_norm < math.inf:
             check_finite(X, "X")
         scores = (self._rough or self._precise).evaluate(queries, None, crew)
         scores += self._intercept
         if self._rough:
-            single = scores.shape[1] == 1
-            doubtful = doubtful_rows(queries, scores, self._unit, ACCURACY, single)
+            doubtful = doubtful_rows(queries, scores, self._floor, self._unit, accuracy)
             if doubtful is not None:
                 scores[doubtful] = self._precise.evaluate(queries, doubtful, crew) + self._intercept
         if not self._frame.kernel.is_stationary:
@@ -158,7 +179,7 @@ class _GivenScorer:
         ids = np.arange(len(model.support)) if is_callable else model.support.astype(np.intp)
         self._expansion = _expansion(model, PrecomputedRows(np.ones((1, 1)), self._ones), ids, True)
 
-    def __call__(self, X: Any, crew: Crew) -> Array:
+    def __call__(self, X: Any, crew: Crew, accuracy: float) -> Array:
         def evaluate(rows: Array, lanes: Array) -> Array:
             return call_kernel(self._kernel, take(X, rows), take(self._vectors, lanes))
 
@@ -208,7 +229,7 @@ class _LinearScorer:
         """The layout that a product with sparse rows reads without converting it."""
         return self._coef.tocsc() if is_sparse(self._coef) else np.asfortranarray(self._coef)
 
-    def __call__(self, X: Matrix, crew: Crew) -> Array:
+    def __call__(self, X: Matrix, crew: Crew, accuracy: float) -> Array:
         coef = self._by_columns if is_sparse(X) else self._coef
         return linear_scores(X, coef, self._intercept, crew.n_threads)
 

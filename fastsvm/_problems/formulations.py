@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, scatter
 from .._solvers.feasibility import restore_sum
 from .._solvers.problem import Problem, Result
 
@@ -104,7 +104,7 @@ def nu_regression(ids: Array, targets: Array, bounds: Array, nu: float) -> Probl
     """
     n, zeros = len(ids), np.zeros(len(ids))
     # Equal α and α* cancel, so the start is the flat function.
-    start = _fill(bounds, nu * bounds.sum() / 2, _scatter(n))
+    start = _fill(bounds, nu * bounds.sum() / 2, scatter(n))
     return Problem(
         np.tile(ids, 2), np.tile(targets, 2), np.append(zeros, -bounds), np.append(bounds, zeros),
         start=np.append(start, -start), groups=np.arange(2 * n) >= n,
@@ -133,16 +133,12 @@ def warm_started(problem: Problem, beta: Array) -> Problem:
     return replace(problem, start=start)
 
 
-def _scatter(n: int) -> Array:
-    return np.arange(n) * ((math.sqrt(5) - 1) / 2) % 1
-
-
 def _rough_scores(worker: Worker, ids: Array, coefficients: Array) -> Array:
     """A cheap estimate of K @ coefficients, up to scale, by which to guess the support vectors."""
     if len(ids) < 4 * _SCOUTS:
-        return _scatter(len(ids))
+        return scatter(len(ids))
     reach = np.cumsum(np.abs(coefficients))
-    scouts = reach.searchsorted((np.arange(_SCOUTS) + _scatter(_SCOUTS)) * reach[-1] / _SCOUTS)
+    scouts = reach.searchsorted((np.arange(_SCOUTS) + scatter(_SCOUTS)) * reach[-1] / _SCOUTS)
     return worker.expand(ids, ids[scouts], np.sign(coefficients[scouts]), precise=False)
 
 

@@ -11,7 +11,7 @@ from .._arrays import Array, Matrix, is_sparse, n_rows, take
 from .._kernel.crew import Crew
 from .._kernel.design import DenseDesign
 from .._kernel.frame import pack_rows
-from .._kernel.given import CallableRows, PrecomputedRows, asymmetry
+from .._kernel.given import CallableRows, PrecomputedRows, asymmetry, tabulate
 from .._kernel.kernel import Kernel
 from .._kernel.rows import Rows
 from .checks import as_features, check_finite
@@ -19,6 +19,10 @@ from .checks import as_features, check_finite
 # Relative to the diagonal: what computing the two halves apart in float32 can leave.
 _ALLOWED_ASYMMETRY = 1e-5
 _LARGEST_LOG_VALUE = 140  # the solver squares kernel values
+_MAX_TABULATED_ROWS = 1000
+
+# The rows, a bound on the kernel's values, and what was subtracted from the features.
+Packed = tuple[Rows, float, Array | None]
 
 
 def as_inputs(X: Any, kernel: Any) -> Any:
@@ -111,11 +115,15 @@ def call_kernel(kernel: Kernel, left: Any, right: Any) -> Array:
     return block
 
 
-def pack_training_rows(X: Any, kernel: Kernel, crew: Crew, centre: bool) -> tuple[Rows, float]:
-    """The packed rows, and a bound on the kernel's values."""
+def pack_training_rows(X: Any, kernel: Kernel, crew: Crew, centre: bool) -> Packed:
+    """Pack the rows in the way that suits the kernel and their shape."""
     if kernel.has_features:
         rows = pack_rows(X, kernel, crew, centre)
-        return rows, largest_value(rows.frame.log_magnitude(rows.largest_norm), kernel)
+        largest = largest_value(rows.frame.log_magnitude(rows.largest_norm), kernel)
+        # With more features than rows, most rows end as support vectors, and the matrix is no
+        # larger than the data.
+        is_wide = rows.n_rows <= min(rows.frame.terms, _MAX_TABULATED_ROWS)
+        return tabulate(rows, crew) if is_wide else rows, largest, rows.frame.shift
 
     def evaluate(left: Array, right: Array) -> Array:
         return call_kernel(kernel, take(X, left), take(X, right))
@@ -134,10 +142,10 @@ def pack_training_rows(X: Any, kernel: Kernel, crew: Crew, centre: bool) -> tupl
             f"{skew:.3g}. If that is noise, use (K + K.T) / 2."
         )
     if kernel.name == "callable":
-        return CallableRows(evaluate, np.full(n, math.sqrt(largest))), largest
+        return CallableRows(evaluate, np.full(n, math.sqrt(largest))), largest, None
     magnitudes = np.sqrt(diagonal if diagonal.min() > 0 else np.full(n, largest))
     # A column of a symmetric matrix is quicker to read as a row.
-    return PrecomputedRows(X if skew else X.T, magnitudes), largest
+    return PrecomputedRows(X if skew else X.T, magnitudes), largest, None
 
 
 def largest_value(log_magnitude: float, kernel: Kernel) -> float:

@@ -19,14 +19,13 @@ from .._kernel.design import Design
 from .._kernel.expansion import Expansion
 from .._kernel.frame import design_rows
 from .._kernel.kernel import Kernel
-from .._kernel.rows import FeatureRows, Rows
 from .._solvers.blas import serial_blas
 from .._solvers.linear import LinearSolver
 from .._solvers.problem import Problem, Result, Settings
 from .._solvers.shard import Shard
 from .._solvers.smo import SmoSolver, largest_block
 from .hard_margin import conclude_hard_problem
-from .kernels import largest_value, pack_training_rows
+from .kernels import Packed, largest_value, pack_training_rows
 from .monitor import Monitor
 from .resources import default_cache_bytes
 
@@ -73,7 +72,7 @@ class Trainer:
         del self.worker  # it refers back, and its cache should not wait for the cycle collector
 
     @cached_property
-    def _packed(self) -> tuple[Rows, float]:
+    def _packed(self) -> Packed:
         return pack_training_rows(self.X, self.kernel, self.worker.crew, self._centre)
 
     @cached_property
@@ -86,8 +85,8 @@ class Trainer:
         largest_value(math.log10(norms.max() or 1), self.kernel)
         return norms
 
-    def packed(self) -> tuple[Rows, float]:
-        """The rows for SMO, and a bound on the kernel's values."""
+    def packed(self) -> Packed:
+        """The rows for SMO."""
         with self._packing:
             return self._packed
 
@@ -241,12 +240,10 @@ class Worker:
             may_choose and result.report.status in ("precision_limit", "stalled")
         ):
             design, norms = trainer.design(), trainer.squared_norms()
-            solver = LinearSolver(
-                design, norms, self.crew, trainer.settings, trainer.n_rows <= EXACT_ROWS
-            )
-            result = solver.solve(
-                problem, min(max_seconds, monitor.seconds_left()), monitor.observer
-            )
+            result = LinearSolver(
+                design, norms, self.crew, trainer.settings, trainer.n_rows <= EXACT_ROWS,
+                min(max_seconds, monitor.seconds_left()), monitor.observer,
+            ).solve(problem)  # fmt: skip
             _unshift(result, design.shift)
         if problem.hard:
             conclude_hard_problem(problem, result, trainer.n_rows, self.squared_norm)
@@ -266,7 +263,7 @@ class Worker:
 
     def _by_smo(self, problem: Problem, max_seconds: float) -> Result:
         trainer, monitor = self.trainer, self.trainer.monitor
-        rows, largest = trainer.packed()
+        rows, largest, shift = trainer.packed()
         if self._smo is None:
             shard = Shard(rows, self.crew, int(trainer.cache_bytes() * self._cache_share))
             self._smo = SmoSolver(
@@ -277,9 +274,9 @@ class Worker:
             problem, min(max_seconds, monitor.seconds_left()), monitor.observer
         )
         if trainer.kernel.name == "linear":
-            assert isinstance(rows, FeatureRows)
+            assert shift is not None
             result.weights = trainer.design().combine(problem.ids, result.beta, self.crew)[:-1]
-            _unshift(result, rows.frame.shift)
+            _unshift(result, shift)
         return result
 
     def expand(

@@ -1,7 +1,12 @@
 from .._kernel.crew import Crew
 from .._kernel.design import Design
-from .linear import State
+from .plane_state import PlaneState
 
 def descend(
-    design: Design, crew: Crew, state: State, goal: float, max_passes: float, max_seconds: float
+    design: Design,
+    crew: Crew,
+    state: PlaneState,
+    goal: float,
+    max_passes: float,
+    max_seconds: float,
 ) -> float: ...

@@ -9,294 +9,202 @@ from __future__ import annotations
 import math
 import sys
 import time
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, scatter
 from .._kernel.crew import Crew
 from .._kernel.design import Design
 from .coordinate import descend
-from .curvature import Curvature, FactoredCurvature, IteratedCurvature
-from .feasibility import restore_sum
+from .curvature import FactoredCurvature, IteratedCurvature
 from .newton import ProximalNewton
-from .optimality import measure
+from .plane_state import PlaneState
 from .problem import ROUGH_TOL, Problem, Result, Settings
 from .report import Observer, Report
 
-_EPSILON = sys.float_info.epsilon
 _MAX_FACTORED_FEATURES = 3000
 _MAX_PASSES = 300
 _MAX_IDLE_STEPS = 12
-
-
-@dataclass(slots=True)
-class State:
-    """A solution in progress. z = (w, b) is the model, and carried = Σβx tends to Rz."""
-
-    problem: Problem
-    beta: Array
-    z: Array
-    carried: Array
-    residual: Array  # t − x·z − Dβ
-    total: float
-    weight: Array  # each row's share of the penalty, at most 1
-    softness: float  # D times the weight, which is the same for every row
-    squared_norms: Array
-    typical_norm: float
-    tol: float
-    polishing: bool
-    deadline: float
-    observer: Observer | None
-    started: float
-    method: str = "newton"
-    n_steps: int = 0
-    history: list[tuple[float, int, float, float]] = field(default_factory=list)
+# A plane fitted to a sample helps only if the sample has many rows for each feature.
+_SAMPLE_SHARE, _LEAST_SAMPLE, _ROWS_PER_FEATURE = 1 / 8, 500, 15
+# Σα‖x‖² in units of the margin. Past it, the margin is under 1e-10 of the data's radius.
+_RESOLVABLE = 1e20
 
 
 class LinearSolver:
-    """Solves one problem after another on the rows of `design`."""
+    """Solves one problem on the rows of `design`. `polishing` asks for exactness to rounding."""
 
     def __init__(
-        self, design: Design, squared_norms: Array, crew: Crew, settings: Settings, polishing: bool
+        self,
+        design: Design,
+        squared_norms: Array,
+        crew: Crew,
+        settings: Settings,
+        polishing: bool,
+        max_seconds: float = math.inf,
+        observer: Observer | None = None,
     ) -> None:
         self._design, self._squared_norms, self._crew = design, squared_norms, crew
-        self._settings, self._polishing = settings, polishing
+        self._tol, self._max_iter, self._polishing = settings.tol, settings.max_iter, polishing
+        self._deadline, self._observer = time.perf_counter() + max_seconds, observer
 
-    def solve(
-        self, problem: Problem, max_seconds: float = math.inf, observer: Observer | None = None
-    ) -> Result:
+    def solve(self, problem: Problem) -> Result:
         """Solve to `tol` or to a limit. A hard problem may end with the status "unbounded"."""
-        state = self._start(problem, max_seconds, observer)
+        if problem.rough:
+            self._tol, self._polishing = max(self._tol, ROUGH_TOL), False
+        state = PlaneState(problem, self._design, self._squared_norms, self._crew)
         if (passes := self._affordable_passes(state)) and (result := self._descend(state, passes)):
             return result
         return self._follow_path(state)
 
-    def _descend(self, state: State, max_passes: float) -> Result | None:
+    def _descend(self, state: PlaneState, max_passes: float) -> Result | None:
         """Coordinate descent. None if Newton's method should go on from where it ends."""
-        state.method, goal = "coordinate", state.tol
-        # Without an observer to report to, one stage suffices.
-        stage = max(goal, 0.1) if state.observer else goal
+        state.method, goal = "coordinate", max(self._tol, 0.05 * state.scale)
         while state.n_steps < max_passes:
             passes = min(max_passes - state.n_steps, self._steps_left(state))
-            seconds = state.deadline - time.perf_counter()
-            passes = descend(self._design, self._crew, state, 0.7 * stage, passes, seconds)
+            passes = descend(
+                self._design, self._crew, state, 0.7 * goal, passes, self._seconds_left()
+            )
             state.n_steps += math.ceil(passes)
-            result = self._verify(state, own_plane=False)
-            if result.report.converged and not state.polishing:
-                return result
-            if status := self._limit(state, result.report):
-                return self._ended(result, status)
+            result = state.verify(self._tol, keep_plane=False)
             if result.report.converged:
-                break
-            stage = 0.2 * stage if stage > goal else 0.5 * stage
+                return None if self._polishing else result
+            if status := self._limit(state, result.report):
+                return _ended(result, status)
+            goal = max(0.1 * goal, self._tol) if goal > self._tol else 0.5 * goal
         return None
 
-    def _follow_path(self, state: State) -> Result:
+    def _follow_path(self, state: PlaneState) -> Result:
         """Proximal steps under a growing penalty, each of which improves the dual objective."""
-        state.method, tol = "newton", state.tol
-        newton = ProximalNewton(self._design, self._crew, self._curvature(len(state.beta)))
-        largest_norm = max(state.squared_norms.max(), state.typical_norm)
-        sigma, reach = self._first_penalty(state), math.inf
-        goal, least, n_idle, best = 0.9 * tol, math.inf, 0, None
-        violation = self._record(state).violation
+        newton = self._newton(state)
+        sigma, reach = self._begin_path(state)
+        report, goal = state.record(), 0.9 * self._tol
+        if reach < math.inf:  # a guess, whose β fits its plane but does not add up to it
+            report.violation = reach
+        least, best_dual, n_idle, best = math.inf, -math.inf, 0, None
         while True:
             # Only a step that may be the last needs w = Σβx to hold closely.
-            last = violation <= max(3 * goal, state.polishing * tol) or n_idle > 2
+            last = report.violation <= 6 * goal or n_idle > 2 or sigma * state.softness > 1e4
             accuracy = math.inf
             if last:
-                accuracy = 0.0 if state.polishing else 0.01 * goal / math.sqrt(largest_norm)
-                state.carried = self._combine(state.problem, state.beta)
-            steps, seconds = self._steps_left(state), state.deadline - time.perf_counter()
-            newton.run(state, sigma, reach, accuracy, steps, seconds)
-            state.n_steps += newton.n_steps
-            before, state.residual = state.residual, self._residual(state, state.z)
-            report = self._record(state)
-            violation = report.violation
-            n_idle = (
-                0
-                if violation < 0.7 * least
-                or report.dual > state.history[-2][3] + 1e-9 * abs(report.dual)
-                else n_idle + 1
-            )
-            least = min(least, violation)
+                accuracy = 0.0 if self._polishing else 0.01 * goal / math.sqrt(state.largest_norm)
+                state.recombine()
+            reach = self._step(state, newton, sigma, reach, accuracy)
+            report = state.record()
+            gained = report.dual > best_dual + 1e-9 * abs(report.dual)
+            n_idle = 0 if gained or report.violation < 0.7 * least else n_idle + 1
+            least, best_dual = min(least, report.violation), max(best_dual, report.dual)
 
-            if state.problem.hard and np.abs(state.beta).sum() * largest_norm > 1e20 * self._scale(
-                state
-            ):
-                return self._ended(self._verify(state), "unbounded")
             if status := self._limit(state, report):
-                return self._ended(self._verify(state), status)
-            if last and (violation <= goal or n_idle > _MAX_IDLE_STEPS):
-                result = self._verify(state)
+                return _ended(state.verify(self._tol, keep_plane=True), status)
+            if last and (report.violation <= goal or n_idle > _MAX_IDLE_STEPS):
+                result = state.verify(self._tol, keep_plane=True)
+                exact = report.violation <= 1e3 * sys.float_info.epsilon * state.scale
                 if result.report.converged:
-                    exact = violation <= 1e3 * _EPSILON * self._scale(state)
-                    if not state.polishing or exact or (best and n_idle):
+                    if not self._polishing or exact or (best and n_idle):
                         return result
                     best = result
-                elif best or n_idle > (2 if violation <= goal else _MAX_IDLE_STEPS):
-                    status = "imprecise_alpha" if violation <= tol else "precision_limit"
-                    return best or self._ended(result, status)
-            reach = 3 * math.sqrt(np.mean(np.square(state.residual - before))) + violation
+                elif exact or n_idle > (2 if report.violation <= goal else _MAX_IDLE_STEPS):
+                    optimal = report.violation <= self._tol
+                    return best or _ended(
+                        result, "imprecise_alpha" if optimal else "precision_limit"
+                    )
+            reach += report.violation
             if n_idle < 2:
-                sigma *= 10 if newton.n_steps <= 3 else 4 if newton.n_steps <= 8 else 2
+                sigma *= _growth(newton.n_steps)
 
-    def _start(self, problem: Problem, max_seconds: float, observer: Observer | None) -> State:
-        started, n = time.perf_counter(), len(problem.ids)
-        beta = np.zeros(n) if problem.start is None else problem.start.copy()
-        softness, weight = 0.0, problem.high - problem.low
-        if problem.diagonal is not None:
-            softness = problem.diagonal.min()
-            weight = softness / problem.diagonal
-        else:
-            weight = (weight > 0) * 1.0 if problem.hard else weight / weight.max()
-        norms = self._squared_norms[problem.ids]
-        carried = self._combine(problem, beta)
-        z, total = carried.copy(), 0.0
-        if problem.intercept is None:
-            z[-1], total = 0.0, problem.total
-        typical = float(np.median(norms[:: 1 + n // 64])) or float(norms.mean()) or 1.0
-        state = State(
-            problem, beta, z, carried, beta, total, weight, softness, norms, typical,
-            max(self._settings.tol, problem.rough * ROUGH_TOL), self._polishing and not problem.rough,
-            started + max_seconds, observer, started,
+    def _begin_path(self, state: PlaneState) -> tuple[float, float]:
+        """Choose the first plane. Returns the first penalty, and how far off a row may matter."""
+        state.method, problem, n = "newton", state.problem, len(state.beta)
+        if state.softness:
+            sigma = min(1e5 * state.bound, 1e7 / state.typical_norm)
+        else:  # a least-squares fit, in effect, with most rows unclipped
+            sigma = min(state.bound / state.scale, 100 / state.typical_norm)
+        least = max(
+            _LEAST_SAMPLE, _ROWS_PER_FEATURE * self._design.n_features / self._design.density
+        )
+        if n * _SAMPLE_SHARE < least or problem.hard or state.beta.any():
+            return sigma, math.inf
+
+        # The problem on a sample, with C raised to match, has nearly the same plane.
+        rows = np.flatnonzero(scatter(n) < _SAMPLE_SHARE)
+        low, high = problem.low[rows] / _SAMPLE_SHARE, problem.high[rows] / _SAMPLE_SHARE
+        if not low.min() < 0 < high.max():
+            return sigma, math.inf
+        diagonal = None if problem.diagonal is None else problem.diagonal[rows] * _SAMPLE_SHARE
+        sample = replace(
+            problem, ids=problem.ids[rows], target=problem.target[rows], low=low, high=high,
+            start=None, diagonal=diagonal,
         )  # fmt: skip
-        self._centre(state)
-        return state
+        scout = PlaneState(sample, self._design, self._squared_norms, self._crew)
+        newton, (sigma, reach) = self._newton(scout), self._begin_path(scout)
+        for _ in range(_MAX_IDLE_STEPS):
+            reach = self._step(scout, newton, sigma, reach, math.inf)
+            violation = scout.record().violation
+            if violation < 0.1 * state.scale or self._seconds_left() <= 0:
+                break
+            sigma, reach = sigma * _growth(newton.n_steps), reach + violation
+        state.guess_from(scout.z)
+        if state.softness:
+            return sigma * _SAMPLE_SHARE, math.inf
+        return 6 * state.bound / state.scale, 0.4 * state.scale
 
-    def _centre(self, state: State) -> None:
-        """Recompute the residuals and, if the bias is free, choose the best one."""
-        state.residual = self._residual(state, state.z)
-        if state.problem.intercept is None:
-            change = measure(state.problem, state.beta, state.residual).bias
-            state.z[-1] += change
-            state.residual -= change
+    def _step(
+        self, state: PlaneState, newton: ProximalNewton, sigma: float, reach: float, accuracy: float
+    ) -> float:
+        """One proximal step. Returns how far the next may move the scores, judging by this one."""
+        newton.run(state, sigma, reach, accuracy, self._steps_left(state), self._seconds_left())
+        state.n_steps += newton.n_steps
+        change, state.residual = state.residual, state.residual_of(state.z)
+        change -= state.residual
+        return 3 * math.sqrt(change @ change / len(change))
 
-    def _affordable_passes(self, state: State) -> float:
-        """How many passes of coordinate descent cost as much as Newton's method, if that is many."""
+    def _newton(self, state: PlaneState) -> ProximalNewton:
+        kind = FactoredCurvature if self._is_factored(state) else IteratedCurvature
+        return ProximalNewton(self._design, self._crew, kind(self._design, self._crew))
+
+    def _is_factored(self, state: PlaneState) -> bool:
+        """Whether a square of the features fits in about the data's own size."""
+        d, data = self._design.n_features, len(state.beta) * self._design.row_cost
+        return d <= _MAX_FACTORED_FEATURES and d * d <= max(1e6, 2 * data)
+
+    def _affordable_passes(self, state: PlaneState) -> float:
+        """How many passes of coordinate descent to try: none, if they would not be enough."""
         design, n = self._design, len(state.beta)
-        if not self._is_factored(n):
+        if not self._is_factored(state):
             return _MAX_PASSES
         newton = 2 * n * design.outer_cost + 40 * 0.012 * design.n_features**3
         passes = newton / (n * (2 * design.row_cost + 30))
-        # Descent needs far more passes than that once C‖x‖² is large for the rows per feature.
-        stiffness = self._bound(state) * state.typical_norm * n / design.n_features
-        return min(passes, _MAX_PASSES) if passes > 25 + math.sqrt(stiffness) else 0
+        # The passes needed grow with C‖x‖², once there are too many rows to fit them all.
+        needed = 25 + min(state.bound * state.typical_norm, 1e3) * n / design.n_features / 4
+        return min(passes, _MAX_PASSES) if passes > needed else 0
 
-    def _is_factored(self, n: int) -> bool:
-        d = self._design.n_features
-        return d <= _MAX_FACTORED_FEATURES and d * d <= max(1e5, 8 * n * self._design.row_cost)
+    def _steps_left(self, state: PlaneState) -> int:
+        return self._max_iter - state.n_steps if self._max_iter >= 0 else 1 << 30
 
-    def _curvature(self, n: int) -> Curvature:
-        kind = FactoredCurvature if self._is_factored(n) else IteratedCurvature
-        return kind(self._design, self._crew)
+    def _seconds_left(self) -> float:
+        return self._deadline - time.perf_counter()
 
-    def _bound(self, state: State) -> float:
-        """C, or what stands for it."""
-        if state.softness:
-            return 1 / state.softness
-        return float((state.problem.high - state.problem.low).max())
-
-    def _scale(self, state: State) -> float:
-        return float(np.ptp(state.problem.target)) or float(np.abs(state.residual).max()) or 1.0
-
-    def _first_penalty(self, state: State) -> float:
-        """One at which the first step is a least-squares fit with most rows unclipped."""
-        if state.softness:
-            return min(1e3 / state.softness, 1e6 / state.typical_norm)
-        return min(self._bound(state) / self._scale(state), 100 / state.typical_norm)
-
-    def _steps_left(self, state: State) -> int:
-        limit = self._settings.max_iter
-        return limit - state.n_steps if limit >= 0 else 1 << 30
-
-    def _limit(self, state: State, report: Report) -> str | None:
+    def _limit(self, state: PlaneState, report: Report) -> str | None:
+        size = np.abs(state.beta).sum() * state.largest_norm if state.problem.hard else 0
+        if size > _RESOLVABLE * state.scale:
+            return "unbounded"
         if self._steps_left(state) <= 0:
             return "max_iter"
-        if time.perf_counter() >= state.deadline:
+        if self._seconds_left() <= 0:
             return "max_time"
-        if state.observer and state.observer(replace(report, status="running", history=None)):
+        if self._observer and self._observer(replace(report, status="running", history=None)):
             return "callback"
         return None
 
-    def _combine(self, problem: Problem, beta: Array) -> Array:
-        return self._design.combine(problem.ids, beta, self._crew)
 
-    def _residual(self, state: State, z: Array, beta: Array | None = None) -> Array:
-        problem = state.problem
-        residual = self._design.multiply(problem.ids, z, self._crew)
-        np.subtract(problem.target, residual, out=residual)
-        if problem.diagonal is not None:
-            residual -= problem.diagonal * (state.beta if beta is None else beta)
-        return residual
+def _growth(n_steps: int) -> float:
+    """A larger penalty converges in fewer proximal steps, but makes each harder for Newton."""
+    return 10 if n_steps <= 3 else 4 if n_steps <= 8 else 2
 
-    def _record(self, state: State) -> Report:
-        """Progress as judged by the residuals of z, which become those of β as the two agree."""
-        report = self._report(state, state.beta, state.carried, state.residual)
-        state.history.append((report.seconds, state.n_steps, report.violation, report.dual))
-        return report
 
-    def _report(self, state: State, beta: Array, carried: Array, residual: Array) -> Report:
-        problem = state.problem
-        found = measure(problem, beta, residual, 0.0)
-        w = carried if problem.intercept is not None else carried[:-1]
-        dual, gap = found.linear - 0.5 * float(w @ w), found.gap
-        if problem.diagonal is not None:
-            dual -= 0.5 * float(beta @ (problem.diagonal * beta))
-            score = residual + problem.diagonal * beta
-            excess = np.sign(score) * np.maximum(np.abs(score) - problem.epsilon, 0)
-            best = (excess / problem.diagonal).clip(problem.low, problem.high)
-            gain = score * (best - beta) - problem.epsilon * (np.abs(best) - np.abs(beta))
-            gap = float(np.sum(gain - 0.5 * problem.diagonal * (best**2 - beta**2)))
-        gap = max(gap, 0.0) + 0.5 * float(np.sum(np.square(state.z[: len(w)] - w)))
-        return Report(
-            "running", state.method, state.n_steps, found.violation,
-            None if problem.hard else dual + gap, dual, None if problem.hard else gap,
-            time.perf_counter() - state.started,
-        )  # fmt: skip
-
-    def _verify(self, state: State, own_plane: bool = True) -> Result:
-        """Make β feasible, and judge it as anyone would: from Σβx, computed afresh."""
-        problem, beta = state.problem, state.beta
-        if problem.intercept is None:
-            restore_sum(beta, problem.low, problem.high, state.total)
-        state.carried = carried = self._combine(problem, beta)
-        width = len(carried) - (problem.intercept is None)
-        if not own_plane:
-            state.z[:width] = carried[:width]
-        self._centre(state)
-        report, residual = self._report(state, beta, carried, state.residual), state.residual
-        if own_plane:
-            residual = self._residual(state, np.append(carried[:width], state.z[width:]))
-            report.violation = measure(problem, beta, residual, 0.0).violation
-        if report.violation + self._noise(state, report.violation) <= state.tol:
-            report.status = "converged"
-        moment = (report.seconds, state.n_steps, report.violation, report.dual)
-        report.history = np.array([*state.history, moment])
-        if not own_plane:
-            state.history.append(moment)
-        bias = float(state.z[-1]) * self._design.intercept
-        w = carried[:width]
-        return Result(
-            beta.copy(), state.residual + bias, (bias, 0.0), float(w @ w), report, state.z[:-1].copy()
-        )  # fmt: skip
-
-    def _noise(self, state: State, violation: float) -> float:
-        """How much rounding in someone else's Σβx, of the unshifted rows, could add to the violation."""
-        norms = state.squared_norms + self._design.intercept**2 * (
-            state.problem.intercept is not None
-        )
-        size = math.sqrt(np.square(state.beta) @ (norms + self._shift_norm))
-        near = np.abs(np.abs(state.residual) - state.problem.epsilon) <= violation + state.tol
-        return 4 * _EPSILON * size * math.sqrt(norms.max(initial=0, where=near))
-
-    @cached_property
-    def _shift_norm(self) -> float:
-        return float(np.square(self._design.shift).sum())
-
-    @staticmethod
-    def _ended(result: Result, status: str) -> Result:
-        if not result.report.converged:
-            result.report.status = status
-        return result
+def _ended(result: Result, status: str) -> Result:
+    if not result.report.converged:
+        result.report.status = status
+    return result

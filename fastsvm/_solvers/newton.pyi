@@ -1,17 +1,17 @@
 from .._kernel.crew import Crew
 from .._kernel.design import Design
 from .curvature import Curvature
-from .linear import State
+from .plane_state import PlaneState
 
 class ProximalNewton:
     n_steps: int
     def __init__(self, design: Design, crew: Crew, curvature: Curvature) -> None: ...
     def run(
         self,
-        state: State,
+        state: PlaneState,
         sigma: float,
         reach: float,
         accuracy: float,
         max_steps: int,
         max_seconds: float,
-    ) -> bool: ...
+    ) -> None: ...

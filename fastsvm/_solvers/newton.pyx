@@ -64,7 +64,7 @@ cdef class ProximalNewton:
         """Advance state.z, state.beta and state.carried (Σβx) by one proximal step.
 
         Rows whose residual is further than `reach` from moving their β sit the step out. If `accuracy`
-        is finite, go on until ‖Rz − Σβx‖ is below it or at its floor. Returns whether that was reached.
+        is finite, go on until ‖Rz − Σβx‖ is below it or at its floor.
         """
         problem = state.problem
         cdef Index n = len(problem.ids), width = self.design.n_features + 1, k
@@ -76,33 +76,47 @@ cdef class ProximalNewton:
         cdef double* beta = doubles(state.beta, n)
         cdef double softness = state.softness, deadline = seconds_now() + max_seconds
         cdef Row row
-        cdef bint settled
+        cdef bint sits_out
+        cdef double needed, least, most
         self.z, self.carried = doubles(state.z, width), doubles(state.carried, width)
         self.epsilon, self.total, self.bias_penalty = problem.epsilon, state.total, problem.intercept is not None
         self.sigma, self.damping = sigma, 1 / (1 + sigma * softness)
+        self.rows.reserve(n if reach == INFINITY else 0)
         with nogil:
-            self.rows.clear()
-            self.ids.clear()
-            self.variables.clear()
-            for k in range(n):
-                row = Row(0, beta[k], low[k], high[k], sigma * weight[k], beta[k])
-                # The given residual includes −Dβ, which `damping` stands for here.
-                row.u = beta[k] / self.damping + row.penalty * residual[k]
-                if (_multiplier(&row, row.u - row.penalty * reach, self.epsilon, self.damping) != beta[k]
-                        or _multiplier(&row, row.u + row.penalty * reach, self.epsilon, self.damping) != beta[k]) and weight[k] > 0:
-                    self.rows.push_back(row)
-                    self.ids.push_back(ids[k])
-                    self.variables.push_back(k)
-            settled = self._minimise(accuracy, min(max_steps, MAX_STEPS), deadline)
+            while True:
+                self.rows.clear()
+                self.ids.clear()
+                self.variables.clear()
+                needed, least, most = self.total, 0, 0
+                for k in range(n):
+                    row = Row(0, beta[k], low[k], high[k], sigma * weight[k], beta[k])
+                    # The given residual includes −Dβ, which `damping` stands for here.
+                    row.u = beta[k] * (1 + sigma * softness) + row.penalty * residual[k]
+                    sits_out = weight[k] == 0 or (
+                        _multiplier(&row, row.u - row.penalty * reach, self.epsilon, self.damping) == beta[k]
+                        == _multiplier(&row, row.u + row.penalty * reach, self.epsilon, self.damping)
+                    )
+                    if sits_out:
+                        needed -= beta[k]
+                    else:
+                        least, most = least + low[k], most + high[k]
+                        self.rows.push_back(row)
+                        self.ids.push_back(ids[k])
+                        self.variables.push_back(k)
+                # The rows that take part must be able to meet the equality, or the bias runs away.
+                if self.bias_penalty or reach == INFINITY or least < needed < most:
+                    break
+                reach = INFINITY
+            self._minimise(accuracy, min(max_steps, MAX_STEPS), deadline)
             for k in range(<Index>self.rows.size()):
                 beta[self.variables[k]] = self.rows[k].beta
-        return settled
 
     cdef int _minimise(self, double accuracy, Index max_steps, double deadline) except -1 nogil:
         cdef Index n = self.rows.size(), last = self.design.n_features, k, n_idle = 0
         cdef double size, least = INFINITY, decrement, length, bias_curvature
         self.moves.assign(n, 0)
         self.step.assign(last + 1, 0)
+        self.distance = 0
         self._advance(0)
         self.n_steps = 0
         cdef double* step = self.step.data()
@@ -117,7 +131,7 @@ cdef class ProximalNewton:
                 n_idle = 0 if size < 0.5 * least else n_idle + self.crossing.empty()
                 least = min(least, size) if self.crossing.empty() else INFINITY
                 if size <= accuracy or n_idle > (0 if self.curvature.is_exact else 3):
-                    return 1
+                    return 0
 
             # A free bias has no curvature while J is empty. Then overshoot, and let the search return.
             bias_curvature = self.bias_penalty if self.bias_penalty or self.curvature.ids.size() else 1e-6 * self.sigma
@@ -127,7 +141,7 @@ cdef class ProximalNewton:
                 decrement += step[k] * self._descent(k)
             self.n_steps += 1
             if not decrement > 0:
-                return 1
+                return 0
             self.design.multiply_into(self.ids.data(), n, step, self.moves.data(), self.crew)
             length = self._search(decrement)
             self._advance(length)
@@ -195,13 +209,14 @@ cdef class ProximalNewton:
             row = &self.rows[k]
             row.u -= length * row.penalty * self.moves[k]
             beta = _multiplier(row, row.u, epsilon, damping)
-            self.changed_ids[n_changed], self.changes[n_changed] = self.ids[k], beta - row.beta
-            n_changed += beta != row.beta
-            row.beta = beta
-            distance += (beta - row.centre) ** 2 / row.penalty
+            if beta != row.beta:
+                self.changed_ids[n_changed], self.changes[n_changed] = self.ids[k], beta - row.beta
+                n_changed += 1
+                distance += ((beta - row.centre) ** 2 - (row.beta - row.centre) ** 2) / row.penalty
+                row.beta = beta
             if _piece(row, beta, epsilon) & 1:
                 self.curvature.ids.push_back(self.ids[k])
                 self.curvature.weights.push_back(row.penalty * per_sigma)
-        self.distance = distance
+        self.distance += distance
         self.crew.spend(8.0 * n)
         return self.design.add_rows(self.changed_ids.data(), self.changes.data(), n_changed, self.carried, self.crew, self.scratch)

@@ -11,7 +11,8 @@ cdef class Pacing:
     cdef Index max_block
     cdef bint finishing  # whether the next block is solved exactly
     cdef double greed, work
-    cdef double strain, pair_rate, patience
+    cdef double strain, appetite, pair_rate, patience
+    cdef Index n_restless  # the free variables that moved in the last round
     cdef double crawl, crawl_changes, crawl_from
 
     cdef void reset(self) noexcept nogil

@@ -25,19 +25,20 @@ cdef class Pacing:
     cdef void reset(self) noexcept nogil:
         self.finishing, self.work, self.strain, self.pair_rate, self.patience = False, 0, 0, 0, 1
         self.crawl, self.crawl_changes, self.crawl_from = 0, 0, INFINITY
+        self.appetite, self.n_restless = 2, 0
         # A costly column is worth computing only for a row that is likely to stay a support vector.
         self.greed = 1 if self.variables.caches else 0.125
 
     cdef Index n_new(self, const Survey* survey) noexcept nogil:
         """A block costs its size squared and a round's other work grows with n: they balance at √n."""
-        cdef Index usual = max(<Index>(2 * sqrt(<double>(survey.n_active + survey.n_frozen))), 32)
+        cdef Index usual = max(<Index>(self.appetite * sqrt(<double>(survey.n_active + survey.n_frozen))), 32)
         return min(max(128, survey.n_free // 3) if self.finishing else usual, self.max_block // 4)
 
     cdef Index n_kept(self, const Survey* survey) noexcept nogil:
         """Free variables that strain against each other settle much sooner in one block."""
         cdef Index n_new = self.n_new(survey)
         if not self.finishing and self.strain < STRAINED:
-            return max(n_new, min(survey.n_free, self.max_block) // 4)
+            return max(n_new, min(3 * self.n_restless // 2, min(survey.n_free, self.max_block) // 4))
         if survey.n_active <= min(1.25 * survey.n_free + n_new, self.max_block):
             return max(survey.n_active - n_new, n_new)
         return min(max(n_new, survey.n_free), self.max_block - n_new)
@@ -67,6 +68,10 @@ cdef class Pacing:
             self.greed = min(2 * self.greed, 1)
         elif n_released < 0.3 * n_bound:
             self.greed = max(0.5 * self.greed, LEAST_GREED)
+
+        # If nearly every violator stays a support vector, there is no waste in taking more at once.
+        self.n_restless = n_moved - n_released
+        self.appetite = min(1.5 * self.appetite, 8) if n_released > 0.85 * n_bound and self.strain < 1 else max(self.appetite / 1.5, 2)
 
         cdef double value_cost = self.variables.value_cost * (2.3 if block.precise else 1)
         cdef double work = block.n_steps * (60 + 0.3 * size) + 0.5 * (size * size + n_moved * survey.n_active) * (

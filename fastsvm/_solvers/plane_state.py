@@ -1,0 +1,155 @@
+"""A linear problem's solution in progress, and how good it is."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+
+import numpy as np
+
+from .._arrays import Array
+from .._kernel.crew import Crew
+from .._kernel.design import Design
+from .feasibility import restore_sum
+from .optimality import measure
+from .problem import Problem, Result
+from .report import Report
+
+
+class PlaneState:
+    """z = (w, b) is the model and β its multipliers. At the optimum, `carried` = Σβx agrees with z.
+
+    Keeping z apart from β is what keeps the model optimal when Σβx loses its digits to cancellation.
+    """
+
+    def __init__(self, problem: Problem, design: Design, squared_norms: Array, crew: Crew) -> None:
+        self.problem, self._design, self._crew = problem, design, crew
+        self.started, self.method, self.n_steps = time.perf_counter(), "newton", 0
+        self.history: list[tuple[float, int, float, float]] = []
+        self.has_equality = problem.intercept is None
+        self.total = problem.total if self.has_equality else 0.0
+        self._width = design.n_features + (not self.has_equality)  # of the penalised part of z
+
+        # Each row's share of the penalty is at most 1, and D times that share is `softness`.
+        self.softness, self.bound = 0.0, math.inf
+        if problem.diagonal is not None:
+            self.softness = float(problem.diagonal.min())
+            self.weight, self.bound = self.softness / problem.diagonal, 1 / self.softness
+        elif problem.hard:
+            self.weight = (problem.high > problem.low) * 1.0
+        else:
+            self.weight = problem.high - problem.low
+            self.bound = float(self.weight.max())
+            self.weight /= self.bound or 1.0
+
+        n = len(problem.ids)
+        self.squared_norms = norms = squared_norms[problem.ids]
+        sample = np.sort(norms[:: 1 + n // 64])
+        self.typical_norm = float(sample[len(sample) // 2]) or float(norms.mean()) or 1.0
+        self.largest_norm = max(float(norms.max()), self.typical_norm)
+        self.beta = np.zeros(n) if problem.start is None else problem.start.copy()
+        self.z = np.zeros(design.n_features + 1)
+        self.carried, self.residual = self.z.copy(), problem.target.copy()  # t − x·z − Dβ
+        if problem.start is not None:
+            self.recombine()
+            self.adopt_carried()
+        self._choose_bias()
+        self.scale = float(np.ptp(problem.target)) or float(np.abs(self.residual).max()) or 1.0
+
+    def recombine(self) -> None:
+        """Compute Σβx afresh, without the rounding of earlier updates."""
+        self.carried = self._design.combine(self.problem.ids, self.beta, self._crew)
+
+    def adopt_carried(self) -> None:
+        """Let β alone decide w."""
+        self.z[: self._width] = self.carried[: self._width]
+        self.residual = self.residual_of(self.z)
+
+    def guess_from(self, z: Array) -> None:
+        """Start at another solution's plane, with the β that is best for it. Σβ may then be off."""
+        problem = self.problem
+        self.z, self.beta = z.copy(), np.zeros(len(self.beta))
+        self.residual = self.residual_of(z)
+        self.beta = self._best_beta(self.residual)
+        if problem.diagonal is not None:
+            self.residual -= problem.diagonal * self.beta
+        self.recombine()
+
+    def residual_of(self, z: Array) -> Array:
+        """t − x·z − Dβ."""
+        problem = self.problem
+        residual = self._design.multiply(problem.ids, z, self._crew)
+        np.subtract(problem.target, residual, out=residual)
+        if problem.diagonal is not None:
+            residual -= problem.diagonal * self.beta
+        return residual
+
+    def record(self) -> Report:
+        """Progress as the residuals of z show it. They become those of β as the two agree."""
+        problem, beta, w = self.problem, self.beta, self.carried[: self._width]
+        found = measure(problem, beta, self.residual, 0.0)
+        dual, gap = found.linear - 0.5 * float(w @ w), found.gap
+        if problem.diagonal is not None:
+            softened = problem.diagonal * beta
+            dual -= 0.5 * float(beta @ softened)
+            score = self.residual + softened
+            best = self._best_beta(score)
+            gap = 0.5 * float(best @ (problem.diagonal * best) + beta @ softened) - float(
+                score @ beta
+            )
+            gap += problem.epsilon * float(np.abs(beta).sum())
+        gap = max(gap, 0.0) + 0.5 * float(np.square(self.z[: self._width] - w).sum())
+        seconds = time.perf_counter() - self.started
+        self.history.append((seconds, self.n_steps, found.violation, dual))
+        report = Report(
+            "running", self.method, self.n_steps, found.violation, None, dual, None, seconds
+        )
+        if not problem.hard:
+            report.primal, report.gap = dual + gap, gap
+        return report
+
+    def verify(self, tol: float, keep_plane: bool) -> Result:
+        """Make β feasible, and judge it as anyone would: from Σβx, computed afresh."""
+        problem = self.problem
+        if self.has_equality:
+            restore_sum(self.beta, problem.low, problem.high, self.total)
+        self.recombine()
+        if not keep_plane:
+            self.adopt_carried()
+        self._choose_bias()
+        report, w = self.record(), self.carried[: self._width]
+        if keep_plane:
+            residual = self.residual_of(np.append(w, self.z[self._width :]))
+            report.violation = measure(problem, self.beta, residual, 0.0).violation
+        if report.violation <= tol and report.violation + self._noise(2 * tol) <= tol:
+            report.status = "converged"
+        report.history = np.array(self.history)
+        bias = float(self.z[-1]) * self._design.intercept
+        return Result(
+            self.beta.copy(), self.residual + bias, (bias, 0.0), float(w @ w), report, self.z[:-1].copy()
+        )  # fmt: skip
+
+    def _best_beta(self, score: Array) -> Array:
+        """The β that maximises the objective if the scores t − x·z stay as they are."""
+        problem = self.problem
+        if problem.epsilon:
+            score = score - score.clip(-problem.epsilon, problem.epsilon)
+        if problem.diagonal is not None:
+            return (score / problem.diagonal).clip(problem.low, problem.high)
+        return np.where(score > 0, problem.high, problem.low) * (score != 0)
+
+    def _choose_bias(self) -> None:
+        if self.has_equality:
+            change = measure(self.problem, self.beta, self.residual).bias
+            self.z[-1] += change
+            self.residual -= change
+
+    def _noise(self, band: float) -> float:
+        """What rounding in someone else's Σβx, over the unshifted rows, could add to the violation."""
+        shift, norms = self._design.shift, self.squared_norms
+        constant = 0.0 if self.has_equality else self._design.intercept**2
+        squares = np.square(self.beta)
+        size = math.sqrt(squares @ norms + squares.sum() * (shift @ shift + constant))
+        near = np.abs(np.abs(self.residual) - self.problem.epsilon) <= band
+        return 4 * sys.float_info.epsilon * size * math.sqrt(norms[near].max(initial=0) + constant)
