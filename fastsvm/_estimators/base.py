@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from operator import is_not
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -15,13 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, Matrix, is_sparse, n_rows
 from .._kernel.kernel import Kernel
-from .._models.model import Model
+from .._models.model import Model, altered
 from .._models.predictor import Predictor
 from .._problems.checks import as_weights
 from .._problems.kernels import as_inputs, as_objects, resolve_kernel
 from .._problems.monitor import Monitor
 from .._problems.outcome import warn_unless_converged
-from .._problems.parameters import RULES, Rule, check_parameters
+from .._problems.parameters import RULES, Rule, check_parameters, step_limit
 from .._problems.resources import count_threads
 from .._problems.trainer import Trainer
 from .._solvers.problem import Settings
@@ -44,11 +46,14 @@ class BaseSVM(BaseEstimator):
         del self.__dict__["self"]
 
     def _check_parameters(self) -> None:
-        check_parameters(type(self).__name__, self.__dict__, self._rules)
+        kind: type = type(self)
+        check_parameters(kind.__name__, self.__dict__, _own_rules(kind))
 
     def _settings(self) -> Settings:
         shrinking, cache_size = getattr(self, "shrinking", True), getattr(self, "cache_size", None)
-        return Settings(self.tol, self.max_iter, shrinking, cache_size, count_threads(self.n_jobs))
+        return Settings(
+            self.tol, step_limit(self.max_iter), shrinking, cache_size, count_threads(self.n_jobs)
+        )
 
     def _monitor(self) -> Monitor:
         return Monitor(self.tol, self.max_time, self.callback, self.verbose)
@@ -85,6 +90,14 @@ class BaseSVM(BaseEstimator):
         )
         tags.input_tags.pairwise, tags.input_tags.sparse = precomputed, not precomputed
         return tags
+
+
+@lru_cache
+def _own_rules(estimator: Any) -> Mapping[str, Rule]:
+    """The rules for fastsvm's parameters. A user's subclass may mean anything by other names."""
+    ours = next(each for each in estimator.__mro__ if each.__module__.startswith("fastsvm."))
+    names = inspect.signature(ours.__init__).parameters
+    return {name: rule for name, rule in estimator._rules.items() if name in names}
 
 
 class _PredictorCache:
@@ -133,6 +146,7 @@ class KernelSVM(BaseSVM):
             if report
             else [0] * len(model.intercept)
         )
+        count_type = np.int32 if max(steps) < 2**31 else np.int64
         self._set_fitted(
             support_=model.support,
             support_vectors_=vectors,
@@ -141,7 +155,7 @@ class KernelSVM(BaseSVM):
             intercept_=model.intercept,
             shape_fit_=tuple(shape),
             fit_status_=int(report is not None and not report.converged),
-            n_iter_=np.array(steps) if model.n_classes > 1 else steps[0],
+            n_iter_=np.array(steps, count_type) if model.n_classes > 1 else steps[0],
             report_=report,
             _kernel=model.kernel,
             _coef=coef,
@@ -150,16 +164,16 @@ class KernelSVM(BaseSVM):
             **attributes,
         )
         if model.n_classes > 1:
-            self.probA_, self.probB_ = model.sigmoids or (np.empty(0), np.empty(0))
+            slopes, offsets = model.sigmoids or (np.empty(0), np.empty(0))
+            self.__dict__.update(probA_=slopes, probB_=offsets)
 
     def _model(self) -> Model:
         """The fitted attributes as they are now, unchecked."""
         check_is_fitted(self, "dual_coef_")
         state = self.__dict__
         try:
-            sigmoids = (
-                (state["probA_"], state["probB_"]) if np.size(state.get("probA_", ())) else None
-            )
+            calibrated = np.size(state.get("probA_", ())) or np.size(state.get("probB_", ()))
+            sigmoids = (state["probA_"], state["probB_"]) if calibrated else None
             objects = state["_support_objects"]
             model = Model(
                 state["_kernel"], state.get("n_features_in_"), state["support_"],
@@ -167,14 +181,10 @@ class KernelSVM(BaseSVM):
                 state["dual_coef_"], state["intercept_"], state["_coef"], sigmoids,
             )  # fmt: skip
         except KeyError as error:
-            raise ValueError(
-                f"The model's internal representation was altered: {error} is missing."
-            ) from None
+            raise altered(f"{error} is missing") from None
         model.check()
-        if model.n_classes != len(state.get("classes_", [0])):
-            raise ValueError(
-                "The model's internal representation was altered: classes_ does not match n_support_."
-            )
+        if np.shape(state.get("classes_", [0])) != (model.n_classes,):
+            raise altered("classes_ does not match n_support_")
         return model
 
     def _prepare(self, X: Any) -> tuple[Predictor, Any]:
@@ -221,7 +231,7 @@ _MODEL_ATTRIBUTES = (
 
 
 def _small_contents(n_support: Any, intercept: Any) -> bytes:
-    """These two are small enough to compare at every call, so that changing them in place counts."""
+    """These two are small enough to compare at every call, so a change in place counts."""
     try:
         return bytes(n_support.tobytes() + intercept.tobytes())
     except AttributeError:

@@ -40,6 +40,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         rows, weights, features = self._check_training_data(X, sample_weight)
         classes, labels = encode(as_labels(y, len(weights), self), weights)
         class_weights = weigh_classes(self.class_weight, classes, labels, weights)
+        if not (kept := class_weights > 0).all():  # a class of weight zero is absent
+            weights, class_weights = weights * kept[labels], class_weights[kept]
+            classes, labels = encode(classes[labels], weights)
         start, folds = self._earlier_coefficients(len(labels), classes), None
         if gives_probabilities(self):
             seed = self.random_state or 0
@@ -71,9 +74,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
 
     def predict(self, X: Matrix) -> Array:
         """Each row's class: by the pairs' votes or, with `probability=True`, the most probable."""
-        predictor, rows = self._prepare(X)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        predictor, rows = self._prepare(X)
         if len(self.probA_) and gives_probabilities(self):
             return self.classes_[predictor.probabilities(rows, self.n_jobs).argmax(axis=1)]
         return self.classes_[predictor.winners(rows, self.n_jobs, self.break_ties)]

@@ -15,9 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, Matrix, is_sparse
 from .._kernel.kernel import Kernel
 from .._models.labels import encode, weigh_classes
+from .._models.model import altered, first_fault
 from .._models.predictor import linear_scores
 from .._problems import formulations
-from .._problems.checks import as_features, as_weights
+from .._problems.checks import as_features, as_weights, check_target_scale
 from .._problems.outcome import warn_unless_converged
 from .._problems.parameters import POSITIVE, RULES, options
 from .._problems.trainer import Worker
@@ -65,16 +66,13 @@ class LinearSVM(BaseSVM):
             report = combine_reports(
                 [result.report for result in results], trainer.monitor.seconds()
             )
-        betas, coef = (
-            np.array([result.beta for result in results]),
-            np.array([result.weights for result in results]),
-        )
+        betas = np.array([result.beta for result in results])
+        coef = np.array([result.weights for result in results])
+        biases = np.array([result.biases[0] for result in results])
         used = betas.any(axis=0)
         self._set_fitted(
             coef_=coef if "classes_" in attributes else coef[0],
-            intercept_=np.array([result.biases[0] for result in results])
-            if self.fit_intercept
-            else 0.0,
+            intercept_=biases if self.fit_intercept else 0.0,
             support_=fits[0][0][used].astype(np.int32 if X.shape[0] < 2**31 else np.int64),
             dual_coef_=betas[:, used],
             n_iter_=max(result.report.iterations for result in results),
@@ -86,15 +84,28 @@ class LinearSVM(BaseSVM):
         return self
 
     def _scores(self, X: Any) -> Array:
-        check_is_fitted(self, "coef_")
-        rows, coef = as_queries(self, X), self.coef_
-        coef = as_features(coef if is_sparse(coef) else np.atleast_2d(coef), "coef_")
-        n_planes = len(self.classes_) if len(getattr(self, "classes_", ())) > 2 else 1
-        if coef.shape != (n_planes, rows.shape[1]) or np.size(self.intercept_) not in (1, n_planes):
-            raise ValueError(
-                "The model's internal representation was altered: coef_ or intercept_ has the wrong shape."
-            )
-        return linear_scores(rows, coef, self.intercept_, self.n_jobs)
+        if "coef_" not in self.__dict__:  # scikit-learn's check costs more than scoring a row
+            check_is_fitted(self, "coef_")
+        rows = as_queries(self, X)
+        return linear_scores(rows, *self._planes(rows.shape[1]), self.n_jobs)
+
+    def _planes(self, n_features: int) -> tuple[Matrix, Array]:
+        """coef_ and intercept_, which users may have replaced, with a row for each score."""
+        n_planes = 1
+        if isinstance(self, ClassifierMixin):
+            classes = self.__dict__.get("classes_")
+            if not isinstance(classes, np.ndarray) or classes.ndim != 1 or len(classes) < 2:
+                raise altered("classes_ is not a vector of two or more classes")
+            n_planes = len(classes) if len(classes) > 2 else 1
+        coef = self.coef_ if is_sparse(self.coef_) else np.atleast_2d(self.coef_)
+        intercept = np.asarray(self.intercept_)
+        shapes = {
+            "coef_": (coef, (n_planes, n_features)),
+            "intercept_": (intercept, (n_planes,) if intercept.ndim else ()),
+        }
+        if fault := first_fault(shapes):
+            raise altered(fault)
+        return as_features(coef, "coef_", finite=False), intercept
 
 
 class LinearSVC(ClassifierMixin, LinearSVM):
@@ -161,10 +172,8 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         """Fit the model. A row of weight k counts as k copies of it."""
         rows, weights, features = self._check_training_data(X, sample_weight)
         classes, labels = encode(as_labels(y, len(weights), self), weights)
-        factors, ids = (
-            weigh_classes(self.class_weight, classes, labels, weights),
-            np.flatnonzero(weights),
-        )
+        factors = weigh_classes(self.class_weight, classes, labels, weights)
+        ids = np.flatnonzero(weights)
         labels, weights, binary = labels[ids], weights[ids], len(classes) == 2
 
         def formulate(plane: int) -> Problem:
@@ -250,6 +259,7 @@ class LinearSVR(RegressorMixin, LinearSVM):
         """Fit the model. A row of weight k counts as k copies of it."""
         rows, weights, features = self._check_training_data(X, sample_weight)
         targets, ids = as_targets(y, len(weights), self), np.flatnonzero(weights)
+        check_target_scale(targets[ids])
         bounds = formulations.scaled_bounds(self.C, weights[ids])
         problem = formulations.regression(ids, targets[ids], bounds, self.epsilon)
         return self._fit_planes(rows, lambda _: problem, 1, **features)

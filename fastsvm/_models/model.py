@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix, csr, is_sparse
+from .._arrays import Array, Matrix, csr, is_sparse, n_rows
 from .._kernel.kernel import Kernel
+from .._problems.checks import checked_sparse
 
 
 @dataclass(slots=True)
@@ -39,7 +41,7 @@ class Model:
     def check(self) -> None:
         """Raise ValueError unless the parts fit together and are finite."""
         if problem := self._inconsistency():
-            raise ValueError(f"The model's internal representation was altered: {problem}.")
+            raise altered(problem)
 
     def _inconsistency(self) -> str | None:
         for name in ("support", "n_support"):
@@ -62,11 +64,7 @@ class Model:
         if self.kernel.has_features:
             shapes["support_vectors_"] = self.vectors, (n, self.n_features)
         elif self.kernel.name == "callable":
-            if (
-                np.shape(self.vectors)[:1] != (n,)
-                if hasattr(self.vectors, "shape")
-                else len(self.vectors) != n
-            ):
+            if not hasattr(self.vectors, "__len__") or n_rows(self.vectors) != n:
                 return f"there are not {n} support vectors"
         elif self.n_features is None or self.support.max(initial=-1) >= self.n_features:
             return "support_ points past the training rows"
@@ -74,13 +72,27 @@ class Model:
             shapes["coef_"] = self.coef, (n_scores, self.n_features)
         if self.sigmoids is not None:
             shapes["probA_"], shapes["probB_"] = ((each, (n_scores,)) for each in self.sigmoids)
-        for name, (value, shape) in shapes.items():
-            if not (isinstance(value, np.ndarray) or is_sparse(value)) or value.shape != shape:
-                return f"{name} is not an array of shape {shape}"
-            values = value.data if is_sparse(value) else value
-            if values.dtype.kind not in "fiu" or not np.isfinite(values).all():
-                return f"{name} is not made of finite numbers"
-        return None
+        return first_fault(shapes)
+
+
+def altered(problem: str) -> ValueError:
+    """The error for fitted attributes that do not fit together."""
+    return ValueError(f"The model's internal representation was altered: {problem}.")
+
+
+def first_fault(shapes: Mapping[str, tuple[Any, tuple[int | None, ...]]]) -> str | None:
+    """Of named arrays and the shapes that they must have: what is wrong with the first bad one."""
+    for name, (value, shape) in shapes.items():
+        if not (isinstance(value, np.ndarray) or is_sparse(value)) or value.shape != shape:
+            return f"{name} is not an array of shape {shape}"
+        if is_sparse(value):
+            try:
+                value = csr(checked_sparse(value, name)).data
+            except ValueError as error:
+                return str(error)
+        if value.dtype.kind not in "fiu" or not np.isfinite(value).all():
+            return f"{name} is not made of finite numbers"
+    return None
 
 
 def pair_outputs(n_classes: int) -> Array:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Matrix, n_rows
+from .._arrays import Array, Matrix, n_rows
 from .._kernel.frame import design_rows
 from .._solvers.optimality import measure
-from .._solvers.problem import Settings
+from .._solvers.problem import Problem, Settings
 from .checks import as_signs, as_vector
 from .hard_margin import hard_primal
 from .monitor import Monitor
@@ -22,8 +22,13 @@ from .resources import count_threads
 from .solve import pose
 from .trainer import Trainer
 
-# Relative to α's size: how far rounding may leave it outside a constraint, or short of a bound.
+# Relative to α's size: how far rounding may leave it outside a constraint,
 _ROUNDING = 1e-9
+# or short of a bound that it means to be at.
+_AT_BOUND = 1e-12
+# An interior-point solver leaves α about this far from its bounds. Averaging b over those rows,
+# as if they were free, would spoil it.
+_NEAR_BOUND = 1e-5
 
 
 @dataclass(frozen=True)
@@ -88,24 +93,39 @@ def certify(
         else:
             scores = trainer.worker.expand(problem.ids, everyone, signed)
 
-    beta = signed[problem.ids]
-    # Another solver's α may sit a rounding error away from a bound that it means to be at.
-    near = 1e-3 * _ROUNDING * np.minimum(largest, problem.high - problem.low)
-    beta = np.where(beta >= problem.high - near, problem.high, beta)
-    beta = np.where(beta <= problem.low + near, problem.low, beta)
-    found = measure(problem, beta, problem.target - scores)
-    dual = found.linear - 0.5 * found.quadratic
-    primal: float | None = dual + max(found.gap, 0.0)
-    if problem.hard:
-        least = float((problem.target * (scores + found.bias)).min())
-        primal = hard_primal(found.quadratic, least)
+    beta, residual = signed[problem.ids], problem.target - scores
+    violation = measure(problem, _snapped(problem, beta, _AT_BOUND), residual).violation
+    squared_norm = float((beta * scores).sum())
+    dual = float((problem.target * beta).sum()) - 0.5 * squared_norm
+    # Every b gives a true bound, so take the better one.
+    biases = [
+        measure(problem, _snapped(problem, beta, reach), residual).bias
+        for reach in (_AT_BOUND, _NEAR_BOUND)
+    ]
+    primals = [_primal(problem, squared_norm, scores + each) for each in biases]
+    best = int(primals[1] < primals[0])
+    primal: float | None = max(primals[best], dual) if feasible else primals[best]
     if not resolved.is_semidefinite:
         primal = None
     gap = None if primal is None else max(primal - dual, 0.0)
     infeasibility = float(max(outside, imbalance))
-    return Certificate(
-        bool(feasible), infeasibility, found.violation, found.bias - offset, primal, dual, gap
-    )
+    b = biases[best] - offset
+    return Certificate(bool(feasible), infeasibility, violation, b, primal, dual, gap)
+
+
+def _snapped(problem: Problem, beta: Array, reach: float) -> Array:
+    """β, with each variable that is within this share of its size from a bound put at the bound."""
+    near = reach * np.minimum(np.abs(beta).max(), problem.high - problem.low)
+    beta = np.where(beta >= problem.high - near, problem.high, beta)
+    return np.where(beta <= problem.low + near, problem.low, beta)
+
+
+def _primal(problem: Problem, squared_norm: float, scores: Array) -> float:
+    margins = problem.target * scores
+    if problem.hard:
+        return hard_primal(squared_norm, float(margins.min()))
+    losses = (problem.high - problem.low) * np.maximum(1 - margins, 0)
+    return 0.5 * squared_norm + float(losses.sum())
 
 
 def bias(
@@ -125,5 +145,6 @@ def bias(
 
     If there is no such k, the KKT conditions leave an interval for b, and this is its midpoint.
     """
-    check_parameters("bias", arguments := locals())
+    arguments = dict(locals())  # a copy, since a debugger keeps the original up to date
+    check_parameters("bias", arguments)
     return certify(**arguments).bias

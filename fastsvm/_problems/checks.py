@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
 from .._arrays import Array, Matrix, csr, is_sparse
 
 _MAX_COLUMNS = 2**31 - 1
+_PLAIN: Final = ("C_CONTIGUOUS", "ALIGNED")
 
 
 def as_features(X: Any, name: str = "X", finite: bool = True) -> Matrix:
-    """A C-contiguous array or a canonical CSR array, of float32 or float64, with rows and columns."""
+    """A non-empty C-contiguous array or canonical CSR array, of float32 or float64."""
     if not is_sparse(X):
         X = _as_numbers(X, name)
     if X.ndim != 2:
@@ -30,7 +31,7 @@ def as_features(X: Any, name: str = "X", finite: bool = True) -> Matrix:
     if is_sparse(X):
         X = _as_canonical_csr(X, name)
     else:
-        X = np.require(X, np.float32 if X.dtype.char == "f" else np.float64, "CA")
+        X = np.require(X, np.float32 if X.dtype.char == "f" else np.float64, _PLAIN)
     if finite:
         check_finite(X, name)
     return X
@@ -56,22 +57,30 @@ def _check_real(dtype: np.dtype[Any], name: str) -> None:
         raise ValueError(f"{name} must hold numbers, but its dtype is {dtype}.")
 
 
-def _as_canonical_csr(X: Matrix, name: str) -> Matrix:
-    _check_real(X.dtype, name)
+def checked_sparse(X: Matrix, name: str) -> Matrix:
+    """The same matrix, if its indices are safe for SciPy's compiled code, which trusts them."""
     try:
-        if X.format in ("csr", "csc"):
-            # A new wrapper, since checking it may replace its arrays and the old one's flags may lie.
+        if X.format in ("csr", "csc", "bsr"):
+            # SciPy's check skips this when the last pointer is zero.
+            if (X.indptr[1:] < X.indptr[:-1]).any():
+                raise ValueError("its index pointers decrease")
+            # A new wrapper: checking may replace its arrays, and the old one's flags may lie.
             X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
             X.check_format(full_check=True)
         elif X.format == "coo":
             X = type(X)((X.data, (X.row, X.col)), shape=X.shape)
     except ValueError as error:
         raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
-    X = csr(X)
+    return X
+
+
+def _as_canonical_csr(X: Matrix, name: str) -> Matrix:
+    _check_real(X.dtype, name)
+    X = csr(checked_sparse(X, name))
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    X.data = np.require(X.data, np.float32 if X.dtype.char == "f" else np.float64, "CA")
+    X.data = np.require(X.data, np.float32 if X.dtype.char == "f" else np.float64, _PLAIN)
     X.indices, X.indptr = np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr)
     return X
 
@@ -87,6 +96,7 @@ def check_finite(X: Matrix, name: str) -> None:
         return
     first = int(finite.argmin())
     what = "NaN" if np.isnan(values.flat[first]) else "infinity"
+    place: tuple[Any, ...]
     if is_sparse(X):
         place = (X.indptr.searchsorted(first, "right") - 1, X.indices[first])
     else:
@@ -104,7 +114,7 @@ def as_vector(values: Any, name: str, length: int, unit: str = "rows") -> Array:
         raise ValueError(
             f"{name} has shape {vector.shape}, but X has {length} {unit}: it must be ({length},)."
         )
-    vector = np.require(vector, np.float64, "CA")
+    vector = np.require(vector, np.float64, _PLAIN)
     check_finite(vector, name)
     return vector
 
@@ -133,6 +143,12 @@ def as_weights(sample_weight: Any, length: int) -> Array:
     if not weights.any():
         raise ValueError("sample_weight must have at least one non-zero weight, but all are zero.")
     return weights
+
+
+def check_target_scale(targets: Array) -> None:
+    """Raise ValueError unless the solvers can square the targets."""
+    if not np.abs(targets).max() < 1e100:
+        raise ValueError("The scale of y is above the limit of 1e100. Rescale the targets.")
 
 
 def check_two_classes(n_classes: int, weighted: bool) -> None:

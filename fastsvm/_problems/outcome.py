@@ -38,6 +38,8 @@ def warn_unless_converged(report: Report, tol: float, X: Any, kernel: Kernel) ->
         message += (
             f" and the duality gap is {report.gap:.3g} (primal objective {report.primal:.6g})"
         )
+    if report.violation <= tol:
+        message += ", but rounding could put a recomputed violation above tol"
     cause = _scale_problem(X, kernel)
     if cause is None and report.status not in ("max_iter", "max_time", "callback"):
         cause = "C is probably too large, or tol too small, for the scale of the kernel's values"

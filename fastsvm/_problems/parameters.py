@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -81,6 +82,11 @@ RULES: dict[str, Rule] = {
 }
 
 
+def step_limit(max_iter: int) -> int:
+    """`max_iter` for compiled code: no limit, if it could never be reached."""
+    return int(max_iter) if max_iter < sys.maxsize // 2 else -1
+
+
 def check_parameters(
     owner: str, values: Mapping[str, Any], rules: Mapping[str, Rule] = RULES
 ) -> None:
@@ -88,5 +94,6 @@ def check_parameters(
     for name, value in values.items():
         if name in rules and not rules[name][0](value):
             raise InvalidParameterError(
-                f"The {name!r} parameter of {owner} must be {rules[name][1]}. Got {value!r} instead."
+                f"The {name!r} parameter of {owner} must be {rules[name][1]}. "
+                f"Got {value!r} instead."
             )

@@ -7,10 +7,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, Matrix
+from .._arrays import Array, Matrix, is_sparse
 from .._kernel.crew import Crew
 from .._kernel.frame import design_rows
-from .checks import as_features, as_signs, as_vector
+from .checks import as_features, as_signs, as_vector, checked_sparse
 
 
 def weights(alpha: ArrayLike, X: Matrix, y: ArrayLike) -> Array:
@@ -26,7 +26,7 @@ def weights(alpha: ArrayLike, X: Matrix, y: ArrayLike) -> Array:
 
 def margin(w: ArrayLike) -> float:
     """2 / ‖w‖: the distance between the planes f(x) = −1 and f(x) = +1. Infinite if w = 0."""
-    flat = np.ravel(np.asarray(w))
+    flat = _as_normal(w)
     norm = math.hypot(*as_vector(flat, "w", len(flat)).tolist())
     return 2 / norm if norm else math.inf
 
@@ -34,6 +34,16 @@ def margin(w: ArrayLike) -> float:
 def slack(w: ArrayLike, b: float, X: Matrix, y: ArrayLike) -> Array:
     """ξᵢ = max(0, 1 − yᵢ(wᵀxᵢ + b)): how far each row falls short of the margin."""
     X = as_features(X)
-    normal = as_vector(np.ravel(np.asarray(w)), "w", X.shape[1], "features")
-    (offset,) = as_vector(np.ravel(b), "b", 1, "bias")
+    normal = as_vector(_as_normal(w), "w", X.shape[1], "features")
+    if np.size(b) != 1:
+        raise ValueError(f"b must be one number, but it has shape {np.shape(b)}.")
+    (offset,) = as_vector(np.ravel(b), "b", 1)
     return np.maximum(0, 1 - as_signs(y, X.shape[0]) * (X @ normal + offset))
+
+
+def _as_normal(w: Matrix) -> Array:
+    """A vector, or a two-class estimator's `coef_`, which is sparse after a sparse fit."""
+    normal = np.asarray(checked_sparse(w, "w").toarray() if is_sparse(w) else w)
+    if normal.size != max(normal.shape, default=1):
+        raise ValueError(f"w must describe one plane, but it has shape {normal.shape}.")
+    return normal.ravel()

@@ -19,7 +19,7 @@ from .formulations import classification, scaled_bounds, warm_started
 from .kernels import as_inputs, resolve_kernel
 from .monitor import Monitor
 from .outcome import warn_unless_converged
-from .parameters import check_parameters
+from .parameters import check_parameters, step_limit
 from .resources import count_threads
 from .trainer import Trainer
 
@@ -98,7 +98,9 @@ def solve(
         length = min(len(np.atleast_1d(np.asarray(alpha))), n_rows(X))
         start = np.pad(as_vector(alpha, "alpha", length), (0, n_rows(X) - length))
         problem = warm_started(problem, start[problem.ids] * problem.target)
-    settings = Settings(tol, max_iter, shrinking, cache_size, count_threads(n_jobs), method)
+    settings = Settings(
+        tol, step_limit(max_iter), shrinking, cache_size, count_threads(n_jobs), method
+    )
     with (
         Monitor(tol, max_time, callback, verbose) as monitor,
         Trainer(X, resolved, settings, monitor) as trainer,
