@@ -1,0 +1,90 @@
+"""Scores against the float64 expansion, and their independence of the batch."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import KERNELS, expansion
+from synthetic import curve, many_classes, scores
+
+from fastsvm import SVC, SVR, LinearSVC
+
+KINDS = ("two classes", "four classes", "regression", "sparse")
+
+
+@cache
+def fitted(kind, kernel, n):
+    """A model on noisy data, so that most of its rows are support vectors."""
+    if kind == "regression":
+        X, y = curve(n, 7)
+        return SVR(kernel=kernel, C=30 if kernel == "rbf" else 1, epsilon=0.01).fit(X, 10 * y), X
+    X, y = many_classes(n, 7, 4 if kind == "four classes" else 2)
+    y[: 7 * n // 8] = np.roll(y[: 7 * n // 8], 1)
+    X = sp.csr_array(np.where(X > 1, X, 0)) if kind == "sparse" else X
+    return SVC(kernel=kernel, C=5, gamma=0.1, decision_function_shape="ovo").fit(X, y), X
+
+
+def queries_near_and_far():
+    rows = np.random.default_rng(5).normal(size=(301, 7))
+    return rows * np.resize([1, 1, 1, 0, 3, 30, 1e4, 1e10], (301, 1))
+
+
+@pytest.mark.parametrize(("n", "accuracy"), [(200, 1e-9), (2400, 1e-4)])
+@pytest.mark.parametrize("kernel", KERNELS[1:])
+@pytest.mark.parametrize("kind", KINDS)
+def test_scores_are_those_of_the_float64_expansion(kind, kernel, n, accuracy):
+    (model, X), queries = fitted(kind, kernel, n), queries_near_and_far()
+    assert (len(model.support_) > 1000) == (n > 1000)
+    for rows in (queries, queries.astype(np.float32), sp.csr_array(queries), X[:200]):
+        expected = expansion(model, rows, X)
+        errors = np.abs(scores(model, rows).reshape(expected.shape) - expected)
+        assert (errors / np.maximum(np.abs(expected), 1)).max() <= accuracy
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_linear_scores_come_from_the_plane(kind):
+    (model, X), queries = fitted(kind, "linear", 200), queries_near_and_far()
+    expected = expansion(model, queries, X)
+    # Rounding, on the scale of each query.
+    slack = 1e-10 * (1 + np.abs(queries).max(axis=1, keepdims=True))
+    assert (np.abs(scores(model, queries).reshape(expected.shape) - expected) <= slack).all()
+
+
+@pytest.mark.parametrize("n", [200, 2400])
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_score_does_not_depend_on_its_batch(kind, kernel, n):
+    model, queries = fitted(kind, kernel, n)[0], queries_near_and_far()
+    queries = sp.csr_array(queries) if kind == "sparse" else queries
+    whole = scores(model, queries)
+    for rows in [*([i] for i in range(17)), np.arange(0, 301, 8), np.arange(300, 250, -1)]:
+        assert_array_equal(scores(model, queries[rows]), whole[rows])
+
+
+@pytest.mark.parametrize(
+    "model", [SVC(), SVC(kernel="linear"), SVC(probability=True), LinearSVC()], ids=repr
+)
+def test_more_queries_than_one_block(model):
+    X, y = many_classes(60)
+    queries = np.tile(X, (2500, 1))
+    model.fit(X, y)
+    assert_array_equal(model.predict(queries), np.tile(model.predict(X), 2500))
+    assert_array_equal(scores(model, queries), np.tile(scores(model, X), (2500, 1)))
+    queries[-1, 2] = np.nan
+    with pytest.raises(ValueError, match=r"NaN \(row 149999, column 2\)"):
+        model.predict(queries)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+@pytest.mark.parametrize("n", [200, 2400])
+def test_the_farthest_rows_score_the_intercept(kernel, n):
+    model = fitted("two classes", kernel, n)[0]
+    queries = np.outer([1e20, -1e100, 1e200, 1.7e308], np.ones(7))
+    assert_allclose(scores(model, queries), np.repeat(model.intercept_, 4))
+
+
+def test_a_score_beyond_float64_is_refused():
+    with pytest.raises(ValueError, match="overflows"):
+        fitted("two classes", "poly", 200)[0].predict(np.full((1, 7), 1e150))
