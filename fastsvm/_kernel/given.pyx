@@ -64,7 +64,7 @@ cdef class GivenRows(Rows):
 cdef class PrecomputedRows(GivenRows):
     """values[row, lane] is a kernel value. The lanes' ids are its column numbers."""
 
-    cdef object values
+    cdef readonly object values
     cdef Matrix matrix
 
     def __init__(self, values, magnitudes):

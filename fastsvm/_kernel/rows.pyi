@@ -5,6 +5,7 @@ class Rows:
     cost: float
     has_single: bool
     worth_caching: bool
+    def typical_value(self) -> float: ...
 
 class FeatureRows(Rows):
     frame: Frame

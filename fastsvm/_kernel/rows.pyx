@@ -44,6 +44,12 @@ cdef class Lanes:
 cdef class Rows:
     """The defaults suit kernel values that are given rather than computed."""
 
+    def typical_value(self):
+        """The size of a middling row's K(x, x), which outliers do not sway."""
+        cdef Index row
+        sizes = sorted([self.magnitude(row) for row in range(0, self.n_rows, 1 + self.n_rows // 31)])
+        return (sizes[len(sizes) // 2] or sizes[len(sizes) - 1] or 1.0) ** 2
+
     cdef int pack(self, Lanes lanes, const Index* ids, Index count, bint precise, Crew crew) except -1 nogil:
         lanes.ids.assign(ids, ids + count)
         lanes.count, lanes.padded = count, round_up(count, self.lane_width(precise))

@@ -6,12 +6,13 @@ import numpy as np
 
 from .._arrays import Array
 from .._problems.formulations import warm_started
-from .._problems.trainer import Worker
+from .._problems.worker import Worker
 from .._solvers.problem import Problem, Result
 from .folds import scores_of, without
 from .pairwise import fit_sigmoid
 
 N_FOLDS = 5
+_TRUSTED_ROWS = 20  # of each class, for validation scores to show that nothing was learnt
 
 
 def calibrate(
@@ -20,10 +21,11 @@ def calibrate(
     """The sigmoid's A and B, fitted to cross-validated scores.
 
     The training scores stand in where a class has fewer rows than there are folds, where time has
-    run out, and where the validation scores are so poor that they would reverse the classifier.
+    run out, and where a few rows' validation scores would reverse the classifier.
     """
     fitted, signs = scores_of(problem, result), problem.target
-    if min(np.count_nonzero(signs > 0), np.count_nonzero(signs < 0)) >= N_FOLDS:
+    fewest = min(np.count_nonzero(signs > 0), np.count_nonzero(signs < 0))
+    if fewest >= N_FOLDS:
         scores, beta = fitted.copy(), result.beta
         for fold in range(N_FOLDS):
             held_out = folds == fold
@@ -36,4 +38,6 @@ def calibrate(
         slope, offset = fit_sigmoid(scores, signs, weights)
         if slope < 0:
             return slope, offset
+        if fewest >= _TRUSTED_ROWS:  # the classes' shares, with the score only to break a tie
+            return -1e-6, fit_sigmoid(np.zeros(len(signs)), signs, weights)[1]
     return fit_sigmoid(fitted, signs, weights)

@@ -10,7 +10,8 @@ import numpy as np
 
 from .._arrays import Array, Matrix
 from .._problems import formulations
-from .._problems.trainer import Trainer, Worker
+from .._problems.trainer import Trainer
+from .._problems.worker import Worker
 from .._solvers.problem import Problem, Result
 from .._solvers.report import Report, combine_reports
 from .calibration import calibrate

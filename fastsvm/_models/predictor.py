@@ -38,6 +38,7 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self._n_classes, self._sigmoids = model.n_classes, model.sigmoids
         self._intercept = np.array(model.intercept, np.float64)
+        self._takes_numbers = model.kernel.name != "callable"
         self._row_work = len(model.support) * ((model.n_features or 1) + 10)
         self._scorer: Callable[[Any, Crew, float], Array]
         if model.kernel.name == "linear":
@@ -92,7 +93,12 @@ class Predictor:
                 return reduce(self._scorer(X, crew, accuracy))
             whole = None
             for first in range(0, n, size):
-                part = reduce(self._scorer(take(X, slice(first, first + size)), crew, accuracy))
+                try:
+                    part = reduce(self._scorer(take(X, slice(first, first + size)), crew, accuracy))
+                except ValueError:
+                    if self._takes_numbers:  # name the row in X, not in the block
+                        check_finite(X, "X")
+                    raise
                 whole = np.empty((n, *part.shape[1:]), part.dtype) if whole is None else whole
                 whole[first : first + size] = part
         assert whole is not None

@@ -14,7 +14,7 @@ from .._solvers.feasibility import restore_sum
 from .._solvers.problem import Problem, Result
 
 if TYPE_CHECKING:
-    from .trainer import Worker
+    from .worker import Worker
 
 _LARGEST_BOUND = 1e100
 _SCOUTS = 128

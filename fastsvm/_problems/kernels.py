@@ -19,7 +19,7 @@ from .checks import as_features, check_finite
 # Relative to the diagonal: what computing the two halves apart in float32 can leave.
 _ALLOWED_ASYMMETRY = 1e-5
 _LARGEST_LOG_VALUE = 140  # the solver squares kernel values
-_MAX_TABULATED_ROWS = 1000
+MAX_TABULATED_ROWS = 1000
 
 # The rows, a bound on the kernel's values, and what was subtracted from the features.
 Packed = tuple[Rows, float, Array | None]
@@ -122,7 +122,7 @@ def pack_training_rows(X: Any, kernel: Kernel, crew: Crew, centre: bool) -> Pack
         largest = largest_value(rows.frame.log_magnitude(rows.largest_norm), kernel)
         # With more features than rows, most rows end as support vectors, and the matrix is no
         # larger than the data.
-        is_wide = rows.n_rows <= min(rows.frame.terms, _MAX_TABULATED_ROWS)
+        is_wide = rows.n_rows <= min(rows.frame.terms, MAX_TABULATED_ROWS)
         return tabulate(rows, crew) if is_wide else rows, largest, rows.frame.shift
 
     def evaluate(left: Array, right: Array) -> Array:

@@ -13,27 +13,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._arrays import Array, is_sparse, n_rows, take
-from .._kernel.crew import Crew
+from .._arrays import Array, n_rows, take
 from .._kernel.design import Design
-from .._kernel.expansion import Expansion
 from .._kernel.frame import design_rows
 from .._kernel.kernel import Kernel
 from .._solvers.blas import serial_blas
-from .._solvers.linear import LinearSolver
 from .._solvers.problem import Problem, Result, Settings
-from .._solvers.shard import Shard
-from .._solvers.smo import SmoSolver, largest_block
-from .hard_margin import conclude_hard_problem
+from .._solvers.smo import largest_block
 from .kernels import Packed, largest_value, pack_training_rows
 from .monitor import Monitor
 from .resources import default_cache_bytes
+from .worker import Worker
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-# Up to this many rows, going on from `tol` to the rounding floor takes about a millisecond.
-EXACT_ROWS = 500
 # Problems with fewer kernel values than this mostly hold the GIL, so threads would only contend.
 _THREADED_VALUES = 2e6
 
@@ -57,7 +51,10 @@ class Trainer:
     ) -> None:
         self.X, self.kernel, self.settings, self.monitor = X, kernel, settings, monitor
         self.n_rows = n_rows(X)
-        self._centre, self._intercept = centre and kernel.name == "linear", intercept
+        self._centre, self._intercept = (
+            centre and kernel.name == "linear" and intercept is None,
+            intercept,
+        )
         self._packing = threading.RLock()
         self._exits = ExitStack()
         self.worker = Worker(self, settings.n_threads, 1.0)
@@ -206,98 +203,3 @@ def _submit(pool: ThreadPoolExecutor, function: Callable[[], None]) -> Any:
         return pool.submit(function)
     except RuntimeError as error:
         raise MemoryError(f"Could not start a thread: {error}") from error
-
-
-class Worker:
-    """The solvers of one thread or team, which keep their memory from one problem to the next."""
-
-    def __init__(self, trainer: Trainer, n_threads: int, cache_share: float) -> None:
-        self.trainer, self._cache_share = trainer, cache_share
-        self.crew = Crew(n_threads, trainer.monitor.heartbeat)
-        self._smo: SmoSolver | None = None
-
-    def release(self) -> None:
-        """Give up the kernel cache."""
-        self._smo = None
-
-    def solve(self, problem: Problem, max_seconds: float = math.inf) -> Result:
-        """Solve within the fit's limits. Raises NotSeparableError for an unbounded problem."""
-        trainer, monitor = self.trainer, self.trainer.monitor
-        if problem.hard and not trainer.kernel.is_semidefinite:
-            raise ValueError(
-                f"C=inf needs a positive semidefinite kernel, and this {trainer.kernel.name} "
-                "kernel is not. Use a finite C."
-            )
-        result, may_choose = (
-            None,
-            trainer.kernel.name == "linear"
-            and trainer.settings.method == "auto"
-            and problem.groups is None,
-        )
-        if not may_choose or self._suits_smo(problem):
-            result = self._by_smo(problem, max_seconds)
-        if result is None or (
-            may_choose and result.report.status in ("precision_limit", "stalled")
-        ):
-            design, norms = trainer.design(), trainer.squared_norms()
-            result = LinearSolver(
-                design, norms, self.crew, trainer.settings, trainer.n_rows <= EXACT_ROWS,
-                min(max_seconds, monitor.seconds_left()), monitor.observer,
-            ).solve(problem)  # fmt: skip
-            _unshift(result, design.shift)
-        if problem.hard:
-            conclude_hard_problem(problem, result, trainer.n_rows, self.squared_norm)
-        return result
-
-    def _suits_smo(self, problem: Problem) -> bool:
-        """For the linear kernel: whether the rows are so few that their products are the cheaper way."""
-        if problem.intercept is not None or problem.hard:
-            return False
-        n, X = len(problem.ids), self.trainer.X
-        if not is_sparse(X) and n <= min(X.shape[1], 3000):
-            return True
-        if n > 1000:
-            return False
-        # Large C‖x‖² makes pair steps crawl, and the products' rounding blurs the answer.
-        return bool((problem.high - problem.low).max() * self.trainer.packed()[1] < 1e4)
-
-    def _by_smo(self, problem: Problem, max_seconds: float) -> Result:
-        trainer, monitor = self.trainer, self.trainer.monitor
-        rows, largest, shift = trainer.packed()
-        if self._smo is None:
-            shard = Shard(rows, self.crew, int(trainer.cache_bytes() * self._cache_share))
-            self._smo = SmoSolver(
-                shard, self.crew, trainer.settings, largest_value=largest,
-                semidefinite=trainer.kernel.is_semidefinite, polishing=trainer.n_rows <= EXACT_ROWS,
-            )  # fmt: skip
-        result = self._smo.solve(
-            problem, min(max_seconds, monitor.seconds_left()), monitor.observer
-        )
-        if trainer.kernel.name == "linear":
-            assert shift is not None
-            result.weights = trainer.design().combine(problem.ids, result.beta, self.crew)[:-1]
-            _unshift(result, shift)
-        return result
-
-    def expand(
-        self, ids: Array, sources: Array, coefficients: Array, precise: bool = True
-    ) -> Array:
-        """K[ids, sources] @ coefficients. Under the linear kernel, K is of the shifted rows."""
-        rows, used = self.trainer.packed()[0], coefficients != 0
-        precise = precise or not rows.has_single
-        expansion = Expansion(rows, sources[used], coefficients[used], precise, self.crew)
-        return expansion.evaluate(rows, ids, self.crew)[:, 0]
-
-    def squared_norm(self, ids: Array, beta: Array) -> float:
-        """βᵀKβ in float64, for a β that sums to zero."""
-        if self.trainer.kernel.name == "linear":
-            return float(np.square(self.trainer.design().combine(ids, beta, self.crew)[:-1]).sum())
-        return max(float((beta * self.expand(ids, ids, beta)).sum()), 0.0)
-
-
-def _unshift(result: Result, shift: Array) -> None:
-    """Turn the biases and residuals for shifted rows into those for the caller's."""
-    assert result.weights is not None
-    offset = float(shift @ result.weights)
-    result.biases = (result.biases[0] - offset, result.biases[1] - offset)
-    result.residual -= offset

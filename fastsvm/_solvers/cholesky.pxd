@@ -12,6 +12,7 @@ cdef class Cholesky:
     cdef Buffer memory
     cdef double* lower  # entry (i, j) is lower[j * stride + i]
     cdef int stride, size
+    cdef bint is_definite  # whether every pivot so far was positive
     cdef int first, panel, panel_end  # the job in hand
     cdef vector[double] spare, ridges, cosines, sines
 

@@ -22,6 +22,7 @@ cdef class Cholesky:
     cdef int reset(self, Index capacity) except -1 nogil:
         self.size, self.stride = 0, <int>capacity | 1  # an odd stride spreads the columns over the cache
         self.lower = <double*>self.memory.reserve(8 * <Index>self.stride * self.stride)
+        self.is_definite = True
         self.spare.resize(capacity)
         self.ridges.resize(capacity)
         self.cosines.resize(capacity)
@@ -60,6 +61,7 @@ cdef class Cholesky:
         cdef double* later
         for j in range(self.panel, end):
             column = self.lower + j * self.stride
+            self.is_definite &= column[j] + 0.5 * self.ridges[j] > 0
             pivot = column[j] = sqrt(fabs(column[j]) + self.ridges[j])
             for i in range(j + 1, end):
                 column[i] /= pivot

@@ -54,7 +54,7 @@ cdef class Decomposition:
     cdef public object observer  # called before each round; a true result stops the solver
 
     cdef readonly Index n_steps, n_rounds
-    cdef readonly double violation
+    cdef readonly double violation, noise
 
     cdef Variables variables
     cdef Crew crew
@@ -63,7 +63,7 @@ cdef class Decomposition:
     cdef Pacing pacing
     cdef Outcome outcome
     cdef Survey survey
-    cdef double objective, scale, noise, started, first_work
+    cdef double objective, scale, started, first_work
     cdef bint precise  # whether pair steps and updates need float64 at present
     cdef bint polishing
     cdef Index polishing_rounds_left
@@ -96,7 +96,7 @@ cdef class Decomposition:
             self._audit()
         self.variables.select(
             self.block, self.pacing.n_kept(&self.survey), self.pacing.n_new(&self.survey),
-            1 if exactly else self.pacing.greed,
+            self.pacing.greed,
         )
         if exactly:
             self._solve_exactly(max_steps)
@@ -223,7 +223,7 @@ cdef class Decomposition:
         cdef Audit audit
         audit.n_recomputed = self.audits or self._drift_error() > self._final_goal()
         while audit.n_recomputed:  # each pass can move the extremes towards other doubtful rows
-            self.variables.audit(self.survey.bottom, self.survey.top, &audit)
+            self.variables.audit(self.survey.bottom, self.survey.top, self.polishes, &audit)
             self.noise = audit.noise
             self._look()
         return 0

@@ -19,7 +19,7 @@ cdef class ActiveSet:
     cdef Crew crew
     cdef Block block
     cdef Cholesky factor
-    cdef double coupling, last_gain, last_work, deadline
+    cdef double coupling, ridge, last_gain, last_work, deadline
     cdef Index max_steps
     cdef double bias[MAX_GROUPS]
     cdef vector[Free] free

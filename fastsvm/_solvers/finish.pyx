@@ -20,7 +20,8 @@ from .._kernel.loops cimport loops
 from .block cimport Member
 from .slopes cimport fall_limit, fall_offset, is_free, middle, rise_limit, rise_offset
 
-cdef double RIDGE = 64 * DBL_EPSILON  # of each diagonal entry: above the rounding of the factor
+# Of each diagonal entry. It has to be above the rounding of K and of the factor, and rises until it is.
+cdef double LEAST_RIDGE = 64 * DBL_EPSILON, LARGEST_RIDGE = 1e-9
 cdef double SNAP = 1e-13  # of the step: how near a limit counts as reaching it
 
 
@@ -43,6 +44,7 @@ cdef class ActiveSet:
         cdef double room
         self.last_work, self.max_steps, self.deadline = self.crew.work + budget, max_steps, deadline
         self.factor.reset(n)
+        self.ridge = LEAST_RIDGE * (1 + n / 64.0)
         self.residual.resize(n)
         self.priced.resize(n)
         self.direction.resize(n)
@@ -113,7 +115,13 @@ cdef class ActiveSet:
             column, g = self.factor.lower + j * self.factor.stride, members[free[j].member].group
             for i in range(max(first, j), n):
                 column[i] = row[free[i].member] + self.coupling * free[i].solved[g]
-        self.factor.extend(n, RIDGE)
+        self.factor.extend(n, self.ridge)
+        if not self.factor.is_definite and self.ridge < LARGEST_RIDGE:
+            self.ridge *= 16
+            self.factor.reset(self.block.members.size())
+            for j in range(n):
+                free[j].solved = [members[free[j].member].group == 0, members[free[j].member].group == 1, 0]
+            return self._append()
         for j in range(n if n > first else 0):
             column = self.factor.lower + j * self.factor.stride
             for g in range(self.block.n_groups):

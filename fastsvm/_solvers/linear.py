@@ -49,31 +49,49 @@ class LinearSolver:
         self._tol, self._max_iter, self._polishing = settings.tol, settings.max_iter, polishing
         self._deadline, self._observer = time.perf_counter() + max_seconds, observer
 
-    def solve(self, problem: Problem) -> Result:
-        """Solve to `tol` or to a limit. A hard problem may end with the status "unbounded"."""
+    def solve(self, problem: Problem, persist: bool = True) -> Result:
+        """Solve to `tol` or to a limit. A hard problem may end with the status "unbounded".
+
+        Unless it must `persist`, the solver reports "stalled" rather than turn to conjugate
+        gradients, which are slow on the problems that defeat coordinate descent.
+        """
         if problem.rough:
             self._tol, self._polishing = max(self._tol, ROUGH_TOL), False
         state = PlaneState(problem, self._design, self._squared_norms, self._crew)
-        if (passes := self._affordable_passes(state)) and (result := self._descend(state, passes)):
+        passes, result = self._affordable_passes(state), None
+        if problem.start is not None and state.record().violation <= self._tol:
+            result = state.verify(self._tol, keep_plane=False)
+        elif passes:
+            result = self._descend(state, passes)
+        if (
+            result
+            and (result.report.status != "running")
+            and not self._needs_polish(state, result.report)
+        ):
+            return result
+        if result and not persist and not self._is_factored(state):
+            result.report.status = "stalled"
             return result
         return self._follow_path(state)
 
-    def _descend(self, state: PlaneState, max_passes: float) -> Result | None:
-        """Coordinate descent. None if Newton's method should go on from where it ends."""
+    def _needs_polish(self, state: PlaneState, report: Report) -> bool:
+        return self._polishing and report.converged and not _is_exact(state, report)
+
+    def _descend(self, state: PlaneState, max_passes: float) -> Result:
+        """Coordinate descent, in stages. The status is "running" if the passes ran out."""
         state.method, goal = "coordinate", max(self._tol, 0.05 * state.scale)
-        while state.n_steps < max_passes:
+        while True:
             passes = min(max_passes - state.n_steps, self._steps_left(state))
             passes = descend(
                 self._design, self._crew, state, 0.7 * goal, passes, self._seconds_left()
             )
             state.n_steps += math.ceil(passes)
             result = state.verify(self._tol, keep_plane=False)
-            if result.report.converged:
-                return None if self._polishing else result
+            if result.report.converged or state.n_steps >= max_passes:
+                return result
             if status := self._limit(state, result.report):
                 return _ended(result, status)
             goal = max(0.1 * goal, self._tol) if goal > self._tol else 0.5 * goal
-        return None
 
     def _follow_path(self, state: PlaneState) -> Result:
         """Proximal steps under a growing penalty, each of which improves the dual objective."""
@@ -100,7 +118,7 @@ class LinearSolver:
                 return _ended(state.verify(self._tol, keep_plane=True), status)
             if last and (report.violation <= goal or n_idle > _MAX_IDLE_STEPS):
                 result = state.verify(self._tol, keep_plane=True)
-                exact = report.violation <= 1e3 * sys.float_info.epsilon * state.scale
+                exact = _is_exact(state, report)
                 if result.report.converged:
                     if not self._polishing or exact or (best and n_idle):
                         return result
@@ -148,17 +166,25 @@ class LinearSolver:
         state.guess_from(scout.z)
         if state.softness:
             return sigma * _SAMPLE_SHARE, math.inf
-        return 6 * state.bound / state.scale, 0.4 * state.scale
+        return min(sigma, 6 * state.bound / state.scale), 0.4 * state.scale
 
     def _step(
         self, state: PlaneState, newton: ProximalNewton, sigma: float, reach: float, accuracy: float
     ) -> float:
         """One proximal step. Returns how far the next may move the scores, judging by this one."""
+        before = state.residual
+        saved = (
+            (state.z.copy(), state.beta.copy(), state.carried.copy()) if reach < math.inf else None
+        )
         newton.run(state, sigma, reach, accuracy, self._steps_left(state), self._seconds_left())
         state.n_steps += newton.n_steps
-        change, state.residual = state.residual, state.residual_of(state.z)
-        change -= state.residual
-        return 3 * math.sqrt(change @ change / len(change))
+        state.residual = state.residual_of(state.z)
+        change = before - state.residual
+        moved = math.sqrt(change @ change / len(change))
+        if saved and moved > reach:  # the rows that sat out would have held the plane back
+            (state.z, state.beta, state.carried), state.residual = saved, before
+            return self._step(state, newton, sigma, math.inf, accuracy)
+        return 3 * moved
 
     def _newton(self, state: PlaneState) -> ProximalNewton:
         kind = FactoredCurvature if self._is_factored(state) else IteratedCurvature
@@ -197,6 +223,10 @@ class LinearSolver:
         if self._observer and self._observer(replace(report, status="running", history=None)):
             return "callback"
         return None
+
+
+def _is_exact(state: PlaneState, report: Report) -> bool:
+    return report.violation <= 2e3 * sys.float_info.epsilon * state.scale
 
 
 def _growth(n_steps: int) -> float:

@@ -8,7 +8,7 @@ from .variables cimport Survey, Variables
 @cython.final
 cdef class Pacing:
     cdef Variables variables
-    cdef Index max_block
+    cdef Index max_block  # of the exact finish
     cdef bint finishing  # whether the next block is solved exactly
     cdef double greed, work
     cdef double strain, appetite, pair_rate, patience
@@ -18,5 +18,6 @@ cdef class Pacing:
     cdef void reset(self) noexcept nogil
     cdef Index n_new(self, const Survey* survey) noexcept nogil
     cdef Index n_kept(self, const Survey* survey) noexcept nogil
+    cdef Index _limit(self) noexcept nogil
     cdef void after_finish(self, Block block, double work) noexcept nogil
     cdef void after_pair_steps(self, Block block, const Survey* survey, double violation, double goal) noexcept nogil

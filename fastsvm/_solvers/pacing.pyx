@@ -1,7 +1,7 @@
 """Chooses each block's size and make-up, and whether pair steps or the exact finish solve it.
 
 These choices affect only the time. They rest on counts, never on clocks or on what the cache holds,
-so a fit takes the same path on any number of threads and under any memory budget.
+so a fit takes the same path on any number of threads and whatever memory is free.
 """
 
 cimport cython
@@ -15,6 +15,33 @@ cdef double LEAST_GREED = 0.03
 # Pair steps for each variable that moved: above the first, the free variables strain against each
 # other. Pair steps for each variable that left or reached a bound: above the second, SMO crawls.
 cdef double STRAINED = 2, CRAWLING = 32
+cdef Index MAX_PAIR_BLOCK = 2400  # 23 MB in float32
+
+
+cdef struct Moves:
+    Index n_moved
+    Index n_bound, n_released  # the members that began at a bound, and those of them that moved
+    Index n_changed  # those that left or reached a bound
+
+
+cdef Moves _count_moves(Block block) noexcept nogil:
+    cdef Moves moves = Moves(0, 0, 0, 0)
+    cdef bint was_free, moved
+    cdef Member member
+    for member in block.members:
+        was_free, moved = is_free(member.start, member.low, member.high, block.epsilon), member.beta != member.start
+        moves.n_moved += moved
+        moves.n_bound += not was_free
+        moves.n_released += moved and not was_free
+        moves.n_changed += moved and not (was_free and is_free(member.beta, member.low, member.high, block.epsilon))
+    return moves
+
+
+cdef double _scaled_greed(double greed, Moves moves) noexcept nogil:
+    """The worst violators are often near-copies, of which few move. Then take milder ones too."""
+    if moves.n_released > 0.5 * moves.n_bound:
+        return min(2 * greed, 1)
+    return max(0.5 * greed, LEAST_GREED) if moves.n_released < 0.3 * moves.n_bound else greed
 
 
 @cython.final
@@ -32,19 +59,23 @@ cdef class Pacing:
     cdef Index n_new(self, const Survey* survey) noexcept nogil:
         """A block costs its size squared and a round's other work grows with n: they balance at √n."""
         cdef Index usual = max(<Index>(self.appetite * sqrt(<double>(survey.n_active + survey.n_frozen))), 32)
-        return min(max(128, survey.n_free // 3) if self.finishing else usual, self.max_block // 4)
+        return min(max(usual, 128, survey.n_free // 3) if self.finishing else usual, self._limit() // 3)
 
     cdef Index n_kept(self, const Survey* survey) noexcept nogil:
         """Free variables that strain against each other settle much sooner in one block."""
-        cdef Index n_new = self.n_new(survey)
+        cdef Index n_new = self.n_new(survey), limit = self._limit()
         if not self.finishing and self.strain < STRAINED:
-            return max(n_new, min(3 * self.n_restless // 2, min(survey.n_free, self.max_block) // 4))
-        if survey.n_active <= min(1.25 * survey.n_free + n_new, self.max_block):
+            return max(n_new, min(3 * self.n_restless // 2, survey.n_free // 4, 1024))
+        if survey.n_active <= min(1.25 * survey.n_free + n_new, limit):
             return max(survey.n_active - n_new, n_new)
-        return min(max(n_new, survey.n_free), self.max_block - n_new)
+        return min(max(n_new, survey.n_free), limit - n_new)
+
+    cdef inline Index _limit(self) noexcept nogil:
+        return self.max_block if self.finishing else MAX_PAIR_BLOCK
 
     cdef void after_finish(self, Block block, double work) noexcept nogil:
         """Stay with the exact finish while it gains faster than pair steps did."""
+        self.greed = _scaled_greed(self.greed, _count_moves(block))
         self.work += work
         self.finishing = block.gain > self.pair_rate * work
         self.patience = 1 if self.finishing else 2 * self.patience
@@ -52,29 +83,18 @@ cdef class Pacing:
         self.crawl, self.crawl_changes = 0, 0
 
     cdef void after_pair_steps(self, Block block, const Survey* survey, double violation, double goal) noexcept nogil:
-        cdef Index n_bound = 0, n_released = 0, n_changed = 0, n_moved = 0, size = block.members.size()
-        cdef bint was_free, moved
-        cdef Member member
-        for member in block.members:
-            was_free, moved = is_free(member.start, member.low, member.high, block.epsilon), member.beta != member.start
-            n_moved += moved
-            n_bound += not was_free
-            n_released += moved and not was_free
-            n_changed += moved and not (was_free and is_free(member.beta, member.low, member.high, block.epsilon))
-
-        # The worst violators are often near-copies, of which few move. Then take milder ones too.
-        self.strain = block.n_steps / (n_moved + 1.0)
-        if n_released > 0.5 * n_bound or self.strain >= 1.2:
-            self.greed = min(2 * self.greed, 1)
-        elif n_released < 0.3 * n_bound:
-            self.greed = max(0.5 * self.greed, LEAST_GREED)
-
+        cdef Moves moves = _count_moves(block)
+        cdef Index size = block.members.size()
+        self.strain, self.n_restless = block.n_steps / (moves.n_moved + 1.0), moves.n_moved - moves.n_released
+        self.greed = min(2 * self.greed, 1) if self.strain >= 1.2 else _scaled_greed(self.greed, moves)
         # If nearly every violator stays a support vector, there is no waste in taking more at once.
-        self.n_restless = n_moved - n_released
-        self.appetite = min(1.5 * self.appetite, 8) if n_released > 0.85 * n_bound and self.strain < 1 else max(self.appetite / 1.5, 2)
+        if moves.n_released > 0.85 * moves.n_bound and self.strain < 1:
+            self.appetite = min(1.5 * self.appetite, 8)
+        else:
+            self.appetite = max(self.appetite / 1.5, 2)
 
         cdef double value_cost = self.variables.value_cost * (2.3 if block.precise else 1)
-        cdef double work = block.n_steps * (60 + 0.3 * size) + 0.5 * (size * size + n_moved * survey.n_active) * (
+        cdef double work = block.n_steps * (60 + 0.3 * size) + 0.5 * (size * size + moves.n_moved * survey.n_active) * (
             0.6 if self.variables.caches and not block.precise else value_cost
         )
         self.work += work
@@ -83,9 +103,9 @@ cdef class Pacing:
         # If halving the violation has taken this long, so will each of the halvings still to come.
         if violation < 0.5 * self.crawl_from:
             self.crawl, self.crawl_changes, self.crawl_from = 0.5 * self.crawl, 0.5 * self.crawl_changes, violation
-        if block.n_steps >= CRAWLING * n_changed:
+        if block.n_steps >= CRAWLING * moves.n_changed:
             self.crawl += work
-            self.crawl_changes += n_changed
+            self.crawl_changes += moves.n_changed
         cdef double n_free = min(survey.n_free, self.max_block)
         self.finishing = self.crawl * min(log2(violation / goal), 20) > self.patience * (
             finish_work(n_free) + 0.2 * min(self.crawl_changes, n_free) * n_free * n_free

@@ -302,7 +302,7 @@ cdef class Shard(Variables):
     cdef int thaw(self, double allowance) except -1 nogil:
         return self.gradient.thaw(allowance)
 
-    cdef int audit(self, const double* bottom, const double* top, Audit* out) except -1 nogil:
+    cdef int audit(self, const double* bottom, const double* top, bint every_row, Audit* out) except -1 nogil:
         cdef Index position, k
         cdef double clearance, noise, size = 0, spread = 0, term
         cdef int g
@@ -327,7 +327,9 @@ cdef class Shard(Variables):
             noise = size * self.gradient.sweep.rows.exposure(self.gradient.ids[position], True)
             noise += DBL_EPSILON * fabs(self.gradient.residual[position])
             out.noise = max(out.noise, 2 * (noise - clearance))
-            if self.gradient.doubt[position] > 0 and clearance <= self.gradient.uncertainty(position) + noise:
+            if self.gradient.doubt[position] > 0 and (
+                every_row or clearance <= self.gradient.uncertainty(position) + noise
+            ):
                 self.positions.push_back(position)
                 self.targets.push_back(self.variables[self.order[position]].target)
         out.n_recomputed, self.drift_squared = self.positions.size(), 0

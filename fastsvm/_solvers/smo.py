@@ -6,26 +6,27 @@ import math
 import sys
 import time
 from dataclasses import replace
-from typing import Any
 
+from .._kernel.crew import Crew
 from .decomposition import Decomposition
 from .problem import ROUGH_TOL, Problem, Result, Settings
 from .report import Observer, Report
+from .variables import Variables
 
 
 class SmoSolver:
     """Solves one problem after another on `variables`: a `Shard`, or several on other machines.
 
-    `largest_value` bounds the kernel's values. `polishing` asks for solutions exact to rounding.
+    `typical_value` is the size of K's diagonal. `polishing` asks for solutions exact to rounding.
     """
 
     def __init__(
         self,
-        variables: Any,
-        crew: Any,
+        variables: Variables,
+        crew: Crew,
         settings: Settings,
         *,
-        largest_value: float,
+        typical_value: float,
         semidefinite: bool,
         polishing: bool,
     ) -> None:
@@ -34,7 +35,7 @@ class SmoSolver:
         core.max_steps, core.shrinking = settings.max_iter, settings.shrinking
         self._tol, self._polishing = settings.tol, polishing
         # Past this Σα, rounding moves a residual by about 0.1% of the margin.
-        self._resolvable = 1e-4 / sys.float_info.epsilon / max(largest_value, 1e-280)
+        self._resolvable = 1e-4 / sys.float_info.epsilon / max(typical_value, 1e-280)
 
     def solve(
         self, problem: Problem, max_seconds: float = math.inf, observer: Observer | None = None
@@ -45,13 +46,13 @@ class SmoSolver:
 
         def report(status: str) -> tuple[tuple[float, float], float, Report]:
             biases, squared_norm, dual, gap = core.measure()
-            bounded = self._semidefinite and not problem.hard
-            primal, gap = (dual + max(gap, 0.0), max(gap, 0.0)) if bounded else (None, None)
             computed, reused, held = self._variables.usage()
             record = Report(
-                status, "smo", core.n_steps, core.violation, primal, dual, gap,
+                status, "smo", core.n_steps, core.violation, None, dual, None,
                 time.perf_counter() - started, computed - usage[0], reused - usage[1], held,
             )  # fmt: skip
+            if self._semidefinite and not problem.hard:
+                record.primal, record.gap = dual + max(gap, 0.0), max(gap, 0.0)
             return biases, squared_norm, record
 
         core.objective_limit = math.inf
@@ -64,13 +65,16 @@ class SmoSolver:
         core.audits, core.polishes = not problem.rough, self._polishing and not problem.rough
         core.relative = problem.relative
         core.max_seconds = max_seconds - (time.perf_counter() - started)
-        core.observer = observer and (lambda: observer(report("running")[2]))
+        core.observer = (lambda: observer(report("running")[2])) if observer else None
         try:
             status = core.solve(len(problem.ids), scale)
         finally:
             core.observer = None
         biases, squared_norm, record = report(status)
-        if record.dual >= core.objective_limit:
+        unresolved = (
+            status in ("precision_limit", "stalled") and core.violation + core.noise > 0.05 * scale
+        )
+        if problem.hard and (unresolved or record.dual >= core.objective_limit):
             record.status = "unbounded"
         record.history = core.moments()
         beta, residual = self._variables.solution()
@@ -78,6 +82,6 @@ class SmoSolver:
 
 
 def largest_block(settings: Settings) -> int:
-    """The exact finish holds two float64 squares of this side, in a quarter of `cache_size`."""
+    """The exact finish holds two float64 squares of this side, in half of `cache_size`."""
     megabytes = math.inf if settings.cache_megabytes is None else settings.cache_megabytes
-    return int(min(max(math.sqrt(megabytes * 2**20 / 64), 1024), 4096))
+    return int(min(max(math.sqrt(megabytes * 2**20 / 32), 1536), 4096))

@@ -30,5 +30,5 @@ cdef class Variables:
     cdef int move(self, Block block, bint precise) except -1 nogil
     cdef int shrink(self, const double* below, const double* above, double share) except -1 nogil
     cdef int thaw(self, double allowance) except -1 nogil
-    cdef int audit(self, const double* bottom, const double* top, Audit* out) except -1 nogil
+    cdef int audit(self, const double* bottom, const double* top, bint every_row, Audit* out) except -1 nogil
     cdef int total(self, const double* biases, Totals* out) except -1 nogil

@@ -20,7 +20,7 @@ cdef class Variables:
     cdef int thaw(self, double allowance) except -1 nogil:
         """Make every variable active, adding an error of at most `allowance` to its residual."""
 
-    cdef int audit(self, const double* bottom, const double* top, Audit* out) except -1 nogil:
+    cdef int audit(self, const double* bottom, const double* top, bint every_row, Audit* out) except -1 nogil:
         """Recompute in float64 each active residual whose error could reach past these extremes."""
 
     cdef int total(self, const double* biases, Totals* out) except -1 nogil:

@@ -1,0 +1,164 @@
+"""Gives each problem to the solver that suits it."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._arrays import Array, is_sparse
+from .._kernel.crew import Crew
+from .._kernel.expansion import Expansion
+from .._kernel.given import PrecomputedRows
+from .._kernel.rows import Rows
+from .._solvers.linear import LinearSolver
+from .._solvers.problem import Problem, Result
+from .._solvers.shard import Shard
+from .._solvers.smo import SmoSolver
+from .hard_margin import conclude_hard_problem
+from .kernels import MAX_TABULATED_ROWS
+
+if TYPE_CHECKING:
+    from .trainer import Trainer
+
+# Up to this many rows, going on from `tol` to the rounding floor takes about a millisecond.
+EXACT_ROWS = 500
+# Under the linear kernel: up to the first, SMO is the quickest way unless C‖x‖² makes it crawl. Up to
+# the second, it is the quickest for wide problems that defeat coordinate descent.
+_FEW_ROWS, _AFFORDABLE_ROWS = 1000, 50_000
+_CRAWLING_PRODUCT = 1e4
+_FAILURES = ("precision_limit", "stalled")
+
+
+class Worker:
+    """The solvers of one thread or team, which keep their memory from one problem to the next."""
+
+    def __init__(self, trainer: Trainer, n_threads: int, cache_share: float) -> None:
+        self.trainer, self._cache_share = trainer, cache_share
+        self.crew = Crew(n_threads, trainer.monitor.heartbeat)
+        self._smo: SmoSolver | None = None
+        self._deadline = math.inf
+
+    def release(self) -> None:
+        """Give up the kernel cache."""
+        self._smo = None
+
+    def solve(self, problem: Problem, max_seconds: float = math.inf) -> Result:
+        """Solve within the fit's limits. Raises NotSeparableError for an unbounded problem."""
+        trainer = self.trainer
+        self._deadline = time.perf_counter() + max_seconds
+        if problem.hard and not trainer.kernel.is_semidefinite:
+            raise ValueError(
+                f"C=inf needs a positive semidefinite kernel, and this {trainer.kernel.name} "
+                "kernel is not. Use a finite C."
+            )
+        may_choose = trainer.kernel.name == "linear" and trainer.settings.method == "auto"
+        result = (
+            self._solve_linear(problem)
+            if may_choose and problem.groups is None
+            else self._by_smo(problem)
+        )
+        if problem.hard:
+            conclude_hard_problem(problem, result, trainer.n_rows, self.squared_norm)
+        return result
+
+    def _solve_linear(self, problem: Problem) -> Result:
+        n, X = len(problem.ids), self.trainer.X
+        is_wide = n <= (X.nnz / X.shape[0] if is_sparse(X) else X.shape[1])
+        if problem.intercept is not None:
+            tabulated = is_wide and X.shape[0] <= MAX_TABULATED_ROWS
+            return self._by_linear_solver(self._started_by_smo(problem) if tabulated else problem)
+        bound = (problem.high - problem.low).max()
+        if (is_wide and n <= 3 * _FEW_ROWS) or (
+            n <= _FEW_ROWS and bound * self.trainer.packed()[1] < _CRAWLING_PRODUCT
+        ):
+            result = self._by_smo(problem)
+            return self._by_linear_solver(problem) if result.report.status in _FAILURES else result
+        result = self._by_linear_solver(problem, persist=n > _AFFORDABLE_ROWS)
+        if result.report.status == "stalled":
+            result = self._by_smo(replace(problem, start=result.beta))
+        return (
+            self._by_linear_solver(problem)
+            if result.report.method == "smo" and result.report.status in _FAILURES
+            else result
+        )
+
+    def _by_linear_solver(self, problem: Problem, persist: bool = True) -> Result:
+        trainer, design = self.trainer, self.trainer.design()
+        solver = LinearSolver(
+            design, trainer.squared_norms(), self.crew, trainer.settings,
+            trainer.n_rows <= EXACT_ROWS, self._seconds_left(), trainer.monitor.observer,
+        )  # fmt: skip
+        return _unshifted(solver.solve(problem, persist), design.shift)
+
+    def _by_smo(self, problem: Problem) -> Result:
+        trainer = self.trainer
+        rows, _, shift = trainer.packed()
+        self._smo = self._smo or self._new_smo(rows, int(trainer.cache_bytes() * self._cache_share))
+        result = self._smo.solve(problem, self._seconds_left(), trainer.monitor.observer)
+        if trainer.kernel.name != "linear":
+            return result
+        assert shift is not None
+        result.weights = trainer.design().combine(problem.ids, result.beta, self.crew)[:-1]
+        return _unshifted(result, shift)
+
+    def _started_by_smo(self, problem: Problem) -> Problem:
+        """A problem without the equality, starting from SMO's solution on its whole kernel matrix.
+
+        Two more variables with zero rows take up whatever the others sum to. One only rises and
+        the other only falls, and their targets cancel what ε would charge them.
+        """
+        rows, n = self.trainer.packed()[0], len(problem.ids)
+        if not isinstance(rows, PrecomputedRows) or problem.intercept is None:
+            return problem
+        table = np.pad(rows.values[np.ix_(problem.ids, problem.ids)] + problem.intercept**2, (0, 2))
+        table[np.diag_indices(n)] += 0.0 if problem.diagonal is None else problem.diagonal
+        start = np.zeros(n) if problem.start is None else problem.start
+        slack, epsilon = -start.sum(), problem.epsilon
+        slackened = Problem(
+            np.arange(n + 2), np.append(problem.target, (epsilon, -epsilon)),
+            np.append(problem.low, (0, -math.inf)), np.append(problem.high, (math.inf, 0)), epsilon,
+            np.append(start, (max(slack, 0), min(slack, 0))),
+        )  # fmt: skip
+        solver = self._new_smo(PrecomputedRows(table, np.sqrt(table.diagonal())), 0)
+        return replace(problem, start=solver.solve(slackened, self._seconds_left()).beta[:n].copy())
+
+    def _new_smo(self, rows: Rows, cache_bytes: int) -> SmoSolver:
+        trainer = self.trainer
+        return SmoSolver(
+            Shard(rows, self.crew, cache_bytes), self.crew, trainer.settings,
+            typical_value=rows.typical_value(), semidefinite=trainer.kernel.is_semidefinite,
+            polishing=trainer.n_rows <= EXACT_ROWS,
+        )  # fmt: skip
+
+    def _seconds_left(self) -> float:
+        return min(self._deadline - time.perf_counter(), self.trainer.monitor.seconds_left())
+
+    def expand(
+        self, ids: Array, sources: Array, coefficients: Array, precise: bool = True
+    ) -> Array:
+        """K[ids, sources] @ coefficients. Under the linear kernel, K is of the shifted rows."""
+        rows, used = self.trainer.packed()[0], coefficients != 0
+        precise = precise or not rows.has_single
+        expansion = Expansion(rows, sources[used], coefficients[used], precise, self.crew)
+        return expansion.evaluate(rows, ids, self.crew)[:, 0]
+
+    def squared_norm(self, ids: Array, beta: Array) -> float:
+        """βᵀKβ in float64, for a β that sums to zero."""
+        if self.trainer.kernel.name == "linear":
+            return float(np.square(self.trainer.design().combine(ids, beta, self.crew)[:-1]).sum())
+        rounding = sys.float_info.epsilon * self.trainer.packed()[0].typical_value()
+        return max(float((beta * self.expand(ids, ids, beta)).sum()), rounding * float(beta @ beta))
+
+
+def _unshifted(result: Result, shift: Array) -> Result:
+    """The result for the caller's rows, from the one for shifted rows."""
+    assert result.weights is not None
+    offset = float(shift @ result.weights)
+    result.biases = (result.biases[0] - offset, result.biases[1] - offset)
+    result.residual -= offset
+    return result
