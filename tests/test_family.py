@@ -210,6 +210,39 @@ def test_nu_bounds_the_outliers_and_the_support(kernel, nu, n):
     assert (model.predict(X) == -1).sum() <= nu * n <= len(model.support_)
 
 
+@pytest.mark.parametrize("n", [8, 20, 60])
+def test_nu_bounds_the_outliers_when_the_optimum_is_flat(n):
+    # With the origin among the rows w is 0, and every score is rounding noise.
+    for seed in range(10):
+        flags = OneClassSVM(kernel="linear", nu=0.1).fit_predict(curve(n, 2, seed)[0])
+        assert (flags == -1).sum() <= 0.1 * n
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_promise_when_the_tube_closes(seed):
+    X, y = curve(700, 30, seed)
+    model = NuSVR(C=10).fit(X, y)
+    assert np.abs(model.dual_coef_).sum() < 0.9 * model.nu * model.C * 700
+    assert kkt_violation(model, X, y) <= model.tol
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_narrow_numpy_scalars_are_good_parameters(estimator):
+    X, y = data_for(estimator, 61)
+    narrow = {"C": np.float32(0.7), "nu": np.float32(0.3), "tol": np.float16(1e-3)}
+    narrow |= {"cache_size": np.int16(200), "max_iter": np.int16(30_000), "gamma": np.float32(0.2)}
+    names = narrow.keys() & estimator().get_params().keys()
+    found = estimator(**{name: narrow[name] for name in names}).fit(X, y)
+    expected = estimator(**{name: narrow[name].item() for name in names}).fit(X, y)
+    assert_array_equal(scores(found, X), scores(expected, X))
+
+
+def test_parallel_pairs_share_one_cache_budget():
+    X, y = many_classes(3000, 80, 5)
+    report = SVC(cache_size=4, n_jobs=2).fit(X, y).report_
+    assert 0 < 2 * max(part.cache_bytes for part in report.parts) <= 4 * 2**20
+
+
 def test_infeasible_nu_names_the_largest_feasible_one():
     with pytest.raises(ValueError, match=r"nu is infeasible.*at most 0\.2"):
         NuSVC(nu=0.5).fit(two_classes()[0], np.arange(60) < 6)

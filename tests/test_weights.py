@@ -44,6 +44,12 @@ def test_a_class_weight_is_a_weight_on_its_rows(estimator):
     assert kkt_violation(model, X, y) <= EXACT
 
 
+def test_integer_keys_name_labels_that_are_digits():
+    X, y = many_classes()
+    model = SVC(class_weight={0: 2, 2: 3}).fit(X, y.astype(str))
+    assert_array_equal(model.class_weight_, [2, 1, 3])
+
+
 @pytest.mark.parametrize("estimator", [SVC, NuSVC, LinearSVC])
 def test_a_class_without_sample_weight_is_absent(estimator):
     X, y = many_classes()

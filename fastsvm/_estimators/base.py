@@ -23,8 +23,7 @@ from .._problems.checks import as_weights
 from .._problems.kernels import as_inputs, as_objects, resolve_kernel
 from .._problems.monitor import Monitor
 from .._problems.outcome import warn_unless_converged
-from .._problems.parameters import RULES, Rule, check_parameters, step_limit
-from .._problems.resources import count_threads
+from .._problems.parameters import RULES, Rule, check_parameters, solver_settings
 from .._problems.trainer import Trainer
 from .._solvers.problem import Settings
 from .._solvers.report import Report
@@ -51,9 +50,7 @@ class BaseSVM(BaseEstimator):
 
     def _settings(self) -> Settings:
         shrinking, cache_size = getattr(self, "shrinking", True), getattr(self, "cache_size", None)
-        return Settings(
-            self.tol, step_limit(self.max_iter), shrinking, cache_size, count_threads(self.n_jobs)
-        )
+        return solver_settings(self.tol, self.max_iter, shrinking, cache_size, self.n_jobs)
 
     def _monitor(self) -> Monitor:
         return Monitor(self.tol, self.max_time, self.callback, self.verbose)

@@ -58,7 +58,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         )
 
     def _penalty(self) -> dict[str, Any]:
-        return {"C": self.C}
+        return {"C": float(self.C)}
 
     def decision_function(self, X: Matrix) -> Array:
         """Scores. With two classes, one for each row, positive for `classes_[1]`.
@@ -213,4 +213,4 @@ class NuSVC(KernelClassifier):
         self._keep(locals())
 
     def _penalty(self) -> dict[str, Any]:
-        return {"nu": self.nu}
+        return {"nu": float(self.nu)}

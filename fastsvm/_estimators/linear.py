@@ -181,7 +181,7 @@ class LinearSVC(ClassifierMixin, LinearSVM):
             # As in LIBLINEAR, "the rest" of several classes has no class weight.
             shares = weights * (factors[labels] if binary else np.where(own, factors[plane], 1.0))
             return formulations.classification(
-                ids, 2.0 * own - 1, formulations.scaled_bounds(self.C, shares)
+                ids, 2.0 * own - 1, formulations.scaled_bounds(float(self.C), shares)
             )
 
         return self._fit_planes(
@@ -260,7 +260,7 @@ class LinearSVR(RegressorMixin, LinearSVM):
         rows, weights, features = self._check_training_data(X, sample_weight)
         targets, ids = as_targets(y, len(weights), self), np.flatnonzero(weights)
         check_target_scale(targets[ids])
-        bounds = formulations.scaled_bounds(self.C, weights[ids])
+        bounds = formulations.scaled_bounds(float(self.C), weights[ids])
         problem = formulations.regression(ids, targets[ids], bounds, self.epsilon)
         return self._fit_planes(rows, lambda _: problem, 1, **features)
 

@@ -51,7 +51,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         rows, weights, features = self._check_training_data(X, sample_weight)
         start = self._earlier_coefficients(len(weights))
         with self._training(rows, self._resolve_kernel(rows, weights), centre=False) as trainer:
-            model, report = fit_one_class(trainer, weights, nu=self.nu, start=start)
+            model, report = fit_one_class(trainer, weights, nu=float(self.nu), start=start)
         return self._conclude(rows, model, report, **features)
 
     @property

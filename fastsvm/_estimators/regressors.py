@@ -25,7 +25,7 @@ class KernelRegressor(RegressorMixin, KernelSVM):
         targets, start = as_targets(y, len(weights), self), self._earlier_coefficients(len(weights))
         with self._training(rows, self._resolve_kernel(rows, weights)) as trainer:
             model, report = fit_regressor(
-                trainer, targets, weights, C=self.C, start=start, **self._tube()
+                trainer, targets, weights, C=float(self.C), start=start, **self._tube()
             )
         return self._conclude(rows, model, report, **features)
 
@@ -105,4 +105,4 @@ class NuSVR(KernelRegressor):
         self._keep(locals())
 
     def _tube(self) -> dict[str, Any]:
-        return {"nu": self.nu}
+        return {"nu": float(self.nu)}

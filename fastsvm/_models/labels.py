@@ -33,7 +33,7 @@ def weigh_classes(class_weight: Any, classes: Array, labels: Array, weights: Arr
             totals.sum() / np.count_nonzero(totals), totals, np.zeros(len(totals)), where=totals > 0
         )
 
-    names = classes.tolist()
+    names = [_key_for(name, class_weight) for name in classes.tolist()]
     unknown = [key for key in class_weight if key not in names]
     # A fold may lack a class that has a weight. A wrong key also leaves some class without one.
     if unknown and (missing := [name for name in names if name not in class_weight]):
@@ -48,3 +48,9 @@ def weigh_classes(class_weight: Any, classes: Array, labels: Array, weights: Arr
             )
     check_two_classes(int(np.count_nonzero(factors)), weighted=True)
     return np.array(factors, np.float64)
+
+
+def _key_for(name: Any, class_weight: Mapping[Any, Any]) -> Any:
+    """As in scikit-learn, the label "3" answers to the key 3: files often give digits as text."""
+    is_digits = isinstance(name, str) and name.removeprefix("-").isdecimal()
+    return int(name) if is_digits and name not in class_weight else name

@@ -12,6 +12,8 @@ import numpy as np
 
 from .._errors import InvalidParameterError
 from .._kernel.kernel import KERNEL_NAMES
+from .._solvers.problem import Settings
+from .resources import count_threads
 
 Rule = tuple[Callable[[Any], Any], str]
 
@@ -82,9 +84,18 @@ RULES: dict[str, Rule] = {
 }
 
 
-def step_limit(max_iter: int) -> int:
-    """`max_iter` for compiled code: no limit, if it could never be reached."""
-    return int(max_iter) if max_iter < sys.maxsize // 2 else -1
+def solver_settings(
+    tol: float,
+    max_iter: int,
+    shrinking: bool,
+    cache_size: float | None,
+    n_jobs: int | None,
+    method: str = "auto",
+) -> Settings:
+    """Valid parameters as plain numbers, since NumPy's narrow scalars round and overflow."""
+    max_iter = int(max_iter) if int(max_iter) < sys.maxsize // 2 else -1
+    cache_size = None if cache_size is None else float(cache_size)
+    return Settings(float(tol), max_iter, shrinking, cache_size, count_threads(n_jobs), method)
 
 
 def check_parameters(

@@ -12,15 +12,14 @@ from numpy.typing import ArrayLike
 
 from .._arrays import Array, Matrix, n_rows
 from .._kernel.kernel import Kernel
-from .._solvers.problem import Problem, Settings
+from .._solvers.problem import Problem
 from .._solvers.report import Report
 from .checks import as_signs, as_vector, as_weights, check_two_classes
 from .formulations import classification, scaled_bounds, warm_started
 from .kernels import as_inputs, resolve_kernel
 from .monitor import Monitor
 from .outcome import warn_unless_converged
-from .parameters import check_parameters, step_limit
-from .resources import count_threads
+from .parameters import check_parameters, solver_settings
 from .trainer import Trainer
 
 
@@ -98,9 +97,7 @@ def solve(
         length = min(len(np.atleast_1d(np.asarray(alpha))), n_rows(X))
         start = np.pad(as_vector(alpha, "alpha", length), (0, n_rows(X) - length))
         problem = warm_started(problem, start[problem.ids] * problem.target)
-    settings = Settings(
-        tol, step_limit(max_iter), shrinking, cache_size, count_threads(n_jobs), method
-    )
+    settings = solver_settings(tol, max_iter, shrinking, cache_size, n_jobs, method)
     with (
         Monitor(tol, max_time, callback, verbose) as monitor,
         Trainer(X, resolved, settings, monitor) as trainer,
@@ -122,5 +119,5 @@ def pose(
     ids = np.flatnonzero(weights)
     signs = signs[ids]
     check_two_classes(1 + (signs.min() < signs.max()), sample_weight is not None)
-    problem = classification(ids, signs, scaled_bounds(C, weights[ids]), math.inf == C)
+    problem = classification(ids, signs, scaled_bounds(float(C), weights[ids]), math.inf == C)
     return X, resolve_kernel(X, weights, kernel, gamma, degree, coef0), problem
