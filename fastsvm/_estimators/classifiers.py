@@ -12,9 +12,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from .._arrays import Array, Matrix
-from .._models.calibration import N_FOLDS
-from .._models.folds import stratified_folds
-from .._models.labels import encode, weigh_classes
+from .._models.calibration import calibration_folds
+from .._models.labels import weighted_classes
 from .._models.one_vs_one import fit_classifier
 from .._solvers.report import Report
 from .base import KernelSVM
@@ -26,7 +25,14 @@ def gives_probabilities(estimator: Any) -> bool:
     return not isinstance(estimator.probability, str) and bool(estimator.probability)
 
 
-def _check_probability(estimator: Any) -> bool:
+def calibration_seed(estimator: Any) -> int:
+    """The seed of the folds that calibrate probabilities."""
+    state = estimator.random_state or 0
+    return int(state.randint(2**31) if isinstance(state, np.random.RandomState) else state)
+
+
+def check_probability(estimator: Any) -> bool:
+    """For `available_if`: raises AttributeError unless `probability` is on."""
     if not gives_probabilities(estimator):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
@@ -38,17 +44,11 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of it."""
         rows, weights, features = self._check_training_data(X, sample_weight)
-        classes, labels = encode(as_labels(y, len(weights), self), weights)
-        class_weights = weigh_classes(self.class_weight, classes, labels, weights)
-        if not (kept := class_weights > 0).all():  # a class of weight zero is absent
-            weights, class_weights = weights * kept[labels], class_weights[kept]
-            classes, labels = encode(classes[labels], weights)
+        y = as_labels(y, len(weights), self)
+        classes, labels, weights, class_weights = weighted_classes(y, weights, self.class_weight)
         start, folds = self._earlier_coefficients(len(labels), classes), None
         if gives_probabilities(self):
-            seed = self.random_state or 0
-            seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
-            folds = np.zeros(len(labels), np.intp)
-            folds[weights > 0] = stratified_folds(labels[weights > 0], N_FOLDS, seed)
+            folds = calibration_folds(labels, weights, calibration_seed(self))
         with self._training(rows, self._resolve_kernel(rows, weights)) as trainer:
             model, report = fit_classifier(
                 trainer, labels, weights, class_weights, folds=folds, start=start, **self._penalty()
@@ -81,7 +81,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             return self.classes_[predictor.probabilities(rows, self.n_jobs).argmax(axis=1)]
         return self.classes_[predictor.winners(rows, self.n_jobs, self.break_ties)]
 
-    @available_if(_check_probability)
+    @available_if(check_probability)
     def predict_proba(self, X: Matrix) -> Array:
         """Each class's probability, in the order of `classes_`. Needs `probability=True`."""
         predictor, rows = self._prepare(X)
@@ -91,7 +91,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             )
         return predictor.probabilities(rows, self.n_jobs)
 
-    @available_if(_check_probability)
+    @available_if(check_probability)
     def predict_log_proba(self, X: Matrix) -> Array:
         """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))

@@ -8,11 +8,18 @@ from .._arrays import Array
 from .._problems.formulations import warm_started
 from .._problems.worker import Worker
 from .._solvers.problem import Problem, Result
-from .folds import scores_of, without
+from .folds import scores_of, stratified_folds, without
 from .pairwise import fit_sigmoid
 
 N_FOLDS = 5
 _TRUSTED_ROWS = 20  # of each class, for validation scores to show that nothing was learnt
+
+
+def calibration_folds(labels: Array, weights: Array, seed: int) -> Array:
+    """A fold for each row, as if those without weight were absent."""
+    folds = np.zeros(len(labels), np.intp)
+    folds[weights > 0] = stratified_folds(labels[weights > 0], N_FOLDS, seed)
+    return folds
 
 
 def calibrate(
@@ -24,7 +31,7 @@ def calibrate(
     run out, and where a few rows' validation scores would reverse the classifier.
     """
     fitted, signs = scores_of(problem, result), problem.target
-    fewest = min(np.count_nonzero(signs > 0), np.count_nonzero(signs < 0))
+    fewest = min(np.count_nonzero(signs * weights > 0), np.count_nonzero(signs * weights < 0))
     if fewest >= N_FOLDS:
         scores, beta = fitted.copy(), result.beta
         for fold in range(N_FOLDS):
@@ -33,7 +40,7 @@ def calibrate(
             if not beta[held_out].any() or not worker.trainer.monitor.seconds_left():
                 continue
             part = warm_started(without(problem, held_out), beta)
-            part.rough = True
+            part.rough, part.audited = True, False
             scores[held_out] = scores_of(part, worker.solve(part))[held_out]
         slope, offset = fit_sigmoid(scores, signs, weights)
         if slope < 0:

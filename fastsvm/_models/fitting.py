@@ -56,7 +56,7 @@ def fit_one_class(
     ids = np.flatnonzero(weights)
     problem = formulations.one_class(trainer.worker, ids, weights[ids], nu)
     result = _solve(trainer, problem, start)
-    bias = formulations.inclusive_offset(problem, result)
+    bias = formulations.inclusive_offset(problem, result, trainer.largest_value())
     return single_model(trainer, ids, result.beta, bias, result.weights), result.report
 
 

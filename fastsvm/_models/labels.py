@@ -23,6 +23,21 @@ def encode(y: Array, weights: Array) -> tuple[Array, Array]:
     return classes, labels
 
 
+def weighted_classes(
+    y: Array, weights: Array, class_weight: Any
+) -> tuple[Array, Array, Array, Array]:
+    """The classes, each row's class number and weight, and each class's factor on C.
+
+    A class whose factor is zero is absent, and its rows have no weight.
+    """
+    classes, labels = encode(y, weights)
+    factors = weigh_classes(class_weight, classes, labels, weights)
+    if not (kept := factors > 0).all():
+        weights, factors = weights * kept[labels], factors[kept]
+        classes, labels = encode(y, weights)
+    return classes, labels, weights, factors
+
+
 def weigh_classes(class_weight: Any, classes: Array, labels: Array, weights: Array) -> Array:
     """Each class's factor on C. "balanced" counts a row as often as its weight says."""
     if class_weight is None:

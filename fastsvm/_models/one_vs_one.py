@@ -54,8 +54,8 @@ class Pairs:
         signs[len(first) :] = -1
         return np.concatenate((first, second)), signs
 
-    def model(self, trainer: Trainer, fits: list[PairFit]) -> Model:
-        """Lay the pairs' solutions out as one model."""
+    def lay_out(self, fits: list[PairFit]) -> tuple[Array, Array, Array, Array]:
+        """The pairs' solutions as a model's support, n_support, dual_coef and intercept."""
         ids = np.concatenate([fit.ids for fit in fits])
         beta = np.concatenate([fit.beta for fit in fits])
         is_support = np.zeros(len(self.labels), bool)
@@ -68,11 +68,17 @@ class Pairs:
         sign = -1.0 if self.n_classes == 2 else 1.0
         dual_coef = np.zeros((self.n_classes - 1, len(support)))
         dual_coef[np.where(beta > 0, second - 1, first), column[ids]] = sign * beta
-        planes = [sign * fit.plane for fit in fits if fit.plane is not None]
         n_support = np.array([len(members) for members in by_class])
-        model = assemble(
-            trainer, support, n_support, dual_coef, [sign * fit.bias for fit in fits], planes
-        )
+        return support, n_support, dual_coef, sign * np.array([fit.bias for fit in fits])
+
+    def model(self, trainer: Trainer, fits: list[PairFit]) -> Model:
+        """The pairs' solutions as one model."""
+        planes = [
+            -fit.plane if self.n_classes == 2 else fit.plane
+            for fit in fits
+            if fit.plane is not None
+        ]
+        model = assemble(trainer, *self.lay_out(fits), planes)
         if fits[0].sigmoid is not None:
             slopes, offsets = np.array([fit.sigmoid for fit in fits]).T
             model.sigmoids = slopes.copy(), offsets.copy()
@@ -120,7 +126,7 @@ def fit_classifier(
 
     def conclude(worker: Worker, _: tuple[int, int], problem: Problem, result: Result) -> PairFit:
         if nu is not None:
-            problem = formulations.as_c_classification(problem, result, trainer.packed()[1])
+            problem = formulations.as_c_classification(problem, result, trainer.largest_value())
         fit = pair_fit(trainer, problem, result)
         if folds is not None:
             fit.sigmoid = calibrate(

@@ -112,15 +112,22 @@ def winners(scores: Array, n_classes: int, break_ties: bool = False) -> Array:
     return tally(scores, n_classes, break_ties).argmax(axis=1)
 
 
-def _expansion(model: Model, vectors: Rows, ids: Array, precise: bool) -> Expansion:
-    coefficients = model.dual_coef.toarray() if is_sparse(model.dual_coef) else model.dual_coef
+def expand(
+    vectors: Rows, ids: Array, dual_coef: Matrix, n_support: Array, precise: bool
+) -> Expansion:
+    """A model's scores without its intercepts, over the rows `ids` of `vectors`."""
+    coefficients = dual_coef.toarray() if is_sparse(dual_coef) else dual_coef
     coefficients = np.ascontiguousarray(coefficients, np.float64)
-    if model.n_classes > 2:
-        sizes, outputs = model.n_support.tolist(), pair_outputs(model.n_classes)
+    if len(n_support) > 2:
+        sizes, outputs = n_support.tolist(), pair_outputs(len(n_support))
         return GroupedExpansion(vectors, ids, coefficients, sizes, outputs, precise, Crew())
     # Mixing the signs keeps the running sums small, and with them their rounding errors.
     order = np.argsort(scatter(len(ids)))
     return Expansion(vectors, ids[order], coefficients[0, order], precise, Crew())
+
+
+def _expansion(model: Model, vectors: Rows, ids: Array, precise: bool) -> Expansion:
+    return expand(vectors, ids, model.dual_coef, model.n_support, precise)
 
 
 class _TileScorer:

@@ -91,23 +91,24 @@ def one_class(worker: Worker, ids: Array, weights: Array, nu: float) -> Problem:
     return Problem(ids, zeros, zeros, weights, start=start, total=total)
 
 
-def inclusive_offset(problem: Problem, result: Result) -> float:
+def inclusive_offset(problem: Problem, result: Result, largest_value: float) -> float:
     """The one-class bias at which every row below its bound is an inlier, rounding included."""
     below = result.residual.max(initial=result.biases[0], where=result.beta < problem.high)
-    return float(below + 256 * sys.float_info.epsilon * (np.abs(result.residual).max() or 1e-290))
+    return float(below + 16 * sys.float_info.epsilon * problem.total * largest_value)
 
 
 def nu_regression(ids: Array, targets: Array, bounds: Array, nu: float) -> Problem:
     """ν-SVR, with α and −α* as two groups of variables. Their biases are b + ε and b − ε.
 
-    If ‖β‖₁ ≤ Cνn is slack, some rows have both α and α* positive, and ε is zero.
+    If ‖β‖₁ ≤ Cνn is slack, some rows have both α and α* positive, and ε is zero. The two groups
+    then have one bias and their violations add up, so each gets half of `tol`.
     """
     n, zeros = len(ids), np.zeros(len(ids))
     # Equal α and α* cancel, so the start is the flat function.
     start = _fill(bounds, nu * bounds.sum() / 2, scatter(n))
     return Problem(
         np.tile(ids, 2), np.tile(targets, 2), np.append(zeros, -bounds), np.append(bounds, zeros),
-        start=np.append(start, -start), groups=np.arange(2 * n) >= n,
+        start=np.append(start, -start), groups=np.arange(2 * n) >= n, tol_share=0.5,
     )  # fmt: skip
 
 

@@ -51,6 +51,11 @@ class Monitor:
         """What a solver should call with its progress, if anyone is looking."""
         return self._observe if self._callback or self._verbose else None
 
+    @property
+    def can_stop_early(self) -> bool:
+        """Whether there is a time limit or a callback."""
+        return self._deadline < math.inf or self._callback is not None
+
     def seconds(self) -> float:
         """Since the fit began."""
         return time.perf_counter() - self.started
@@ -71,13 +76,13 @@ class Monitor:
         """Announce the problems of the whole fit. The first announcement stands."""
         self._n_expected = self._n_expected or n_problems
 
-    def finished(self, report: Report, counts: bool = True) -> None:
+    def finished(self, report: Report, n_problems: int = 1) -> None:
         """Take the final report of a problem."""
         if self.stopped and report.status == "max_time":
             report.status = "callback"
-        if counts and (self._callback or self._verbose):
+        if self._callback or self._verbose:
             with self._lock:
-                self._n_done += 1
+                self._n_done += n_problems
                 self._first_violation = 0.0
                 self._tell(report, 0.0)
 

@@ -97,6 +97,12 @@ class Trainer:
         with self._packing:
             return self._squared_norms
 
+    def largest_value(self) -> float:
+        """A bound on the kernel's values."""
+        return (
+            float(self.squared_norms().max()) if self.kernel.name == "linear" else self.packed()[1]
+        )
+
     def take(self, ids: Array) -> Any:
         """A copy of some of the user's rows."""
         return take(self.X, ids)

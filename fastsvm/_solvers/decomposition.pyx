@@ -146,7 +146,7 @@ cdef class Decomposition:
         for g in range(self.variables.n_groups):
             below[g], above[g] = self._centre(g) - 0.5 * self.violation, self._centre(g) + 0.5 * self.violation
         # Cached columns have to follow each reordering, so it must gain more.
-        if self.variables.shrink(below, above, 0.4 if self.variables.caches else 0.2):
+        if self.variables.shrink(below, above, 0.5 if self.variables.caches else 0.2):
             self._look()
         return 0
 

@@ -24,6 +24,10 @@ class Problem:
     groups: Array | None = None  # 0 or 1 for each variable, as uint8; one group if absent
     relative: bool = False  # whether `tol` is in units of half the distance between the two biases
     hard: bool = False  # whether infinite bounds may leave the objective unbounded
+    tol_share: float = 1.0  # of `tol`, for each group
+    audited: bool = (
+        True  # whether float64 has to confirm the violation, as it must for a final model
+    )
     rough: bool = False  # whether scores good to about `ROUGH_TOL` will do
     # For the linear solver only:
     diagonal: Array | None = None  # added to K's diagonal

@@ -61,8 +61,8 @@ class SmoSolver:
             box, core.objective_limit = 4 * self._resolvable * unit, self._resolvable * unit**2
             problem = replace(problem, low=problem.low.clip(-box), high=problem.high.clip(max=box))
         scale = self._variables.pose(problem)
-        core.tol = max(self._tol, ROUGH_TOL) if problem.rough else self._tol
-        core.audits, core.polishes = not problem.rough, self._polishing and not problem.rough
+        core.tol = max(self._tol, ROUGH_TOL) if problem.rough else self._tol * problem.tol_share
+        core.audits, core.polishes = problem.audited, self._polishing and not problem.rough
         core.relative = problem.relative
         core.max_seconds = max_seconds - (time.perf_counter() - started)
         core.observer = (lambda: observer(report("running")[2])) if observer else None

@@ -1,0 +1,146 @@
+"""Scores the trials of a search, here or on the workers of a cluster."""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.metrics import r2_score
+
+from .._arrays import Array, n_rows, take
+from .._kernel.kernel import Kernel
+from .._models.pairwise import tally
+from .._models.predictor import winners
+from .._models.validation import Fold, Setting, Trial, cross_validate
+from .._problems.monitor import Monitor
+from .._problems.trainer import Trainer
+from .._solvers.problem import Settings
+from .._solvers.report import Report, combine_reports
+
+
+@dataclass
+class Outcome:
+    """One candidate on one fold."""
+
+    score: float
+    fit_seconds: float
+    score_seconds: float
+    report: Report
+    solution: tuple[Array, Array] | None = None  # support and dual_coef, to restart a refit from
+
+
+@dataclass
+class Judge:
+    """The data of a search and how to score on it. `scorer` is None for accuracy or R²."""
+
+    template: Any  # the plain estimator
+    rows: Any  # validated
+    given_X: Any  # for a scorer that needs a whole estimator, as the user gave them
+    given_y: Array
+    features: dict[str, Any]
+    scorer: Any
+    weights: Array | None  # for the scorer
+
+    def run(
+        self,
+        kernel: Kernel,
+        folds: Sequence[Fold],
+        grid: Sequence[Setting],
+        settings: Settings,
+        monitor: Monitor,
+    ) -> list[dict[Setting, Outcome]]:
+        """For each fold, the outcome of every setting that was finished."""
+        with Trainer(self.rows, kernel, settings, monitor) as trainer:
+            found = cross_validate(trainer, folds, grid)
+            keeps = [fold is folds[0] for fold in folds]
+            return [
+                {each: self._judge(trial, each, keep) for each, trial in trials.items()}
+                for trials, keep in zip(found, keeps, strict=True)
+            ]
+
+    def _judge(self, trial: Trial, setting: Setting, keep_solution: bool) -> Outcome:
+        started, score = time.perf_counter(), self._score(trial, setting)
+        report = combine_reports([fit.report for fit in trial.fits], trial.seconds)
+        report.parts = ()
+        outcome = Outcome(float(score), trial.seconds, time.perf_counter() - started, report)
+        task = trial.fold.task
+        whole = task.classes is None or len(trial.fold.present) == len(task.classes)
+        if keep_solution and whole and trial.trainer.monitor.can_stop_early:
+            support, _, dual_coef, _ = trial.lay_out()
+            outcome.solution = support, dual_coef
+        return outcome
+
+    def _score(self, trial: Trial, setting: Setting) -> Any:
+        fold, task = trial.fold, trial.fold.task
+        y, weights = (
+            self.given_y[fold.test],
+            None if self.weights is None else self.weights[fold.test],
+        )
+        answers: Any
+        if self.given_X is not None:
+            answers, X = self._estimator(trial, setting), take(self.given_X, fold.test)
+        elif task.classes is None:
+            answers, X = _RegressorAnswers(trial.scores()), fold.test
+        else:
+            answers, X = (
+                _ClassifierAnswers(trial.scores(), task.classes[fold.present], self.template),
+                fold.test,
+            )
+        if self.scorer is not None:
+            weighs = weights is not None and _takes_weights(self.scorer)
+            return self.scorer(answers, X, y, **({"sample_weight": weights} if weighs else {}))
+        if task.classes is None:
+            return r2_score(y, answers.predict(X), sample_weight=weights)
+        return np.average(answers.predict(X) == y, weights=weights)
+
+    def _estimator(self, trial: Trial, setting: Setting) -> Any:
+        estimator, model, fold = clone(self.template), trial.model(), trial.fold
+        estimator.C, attributes = setting[0], dict(self.features)
+        if model.kernel.has_features and model.kernel.name != "linear":
+            estimator.gamma = model.kernel.gamma
+        if fold.task.classes is None:
+            estimator.epsilon = setting[1]
+        else:
+            attributes |= {
+                "classes_": fold.task.classes[fold.present],
+                "class_weight_": fold.class_weights,
+            }
+        report = combine_reports([fit.report for fit in trial.fits], trial.seconds)
+        estimator._adopt(
+            model, report, getattr(self.rows, "shape", (n_rows(self.rows),)), **attributes
+        )
+        return estimator
+
+
+def _takes_weights(scorer: Any) -> bool:
+    """As GridSearchCV decides: by the metric inside one of scikit-learn's scorers."""
+    return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+
+
+class _RegressorAnswers(RegressorMixin, BaseEstimator):
+    """Stands in for a fold's estimator, whose predictions the solver already has."""
+
+    def __init__(self, scores: Array) -> None:
+        self.scores = scores
+
+    def predict(self, _: Any) -> Array:
+        return self.scores[:, 0]
+
+
+class _ClassifierAnswers(ClassifierMixin, BaseEstimator):
+    def __init__(self, scores: Array, classes: Array, template: Any) -> None:
+        self.scores, self.classes_, self.template = scores, classes, template
+
+    def decision_function(self, _: Any) -> Array:
+        if len(self.classes_) == 2:
+            return self.scores[:, 0]
+        by_class = self.template.decision_function_shape == "ovr"
+        return tally(self.scores, len(self.classes_), True) if by_class else self.scores
+
+    def predict(self, _: Any) -> Array:
+        return self.classes_[winners(self.scores, len(self.classes_), self.template.break_ties)]

@@ -1,0 +1,397 @@
+"""Cross-validated searches over C, γ and ε."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, ClassVar, Self
+
+import joblib
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._arrays import Array, Matrix
+from .._kernel.kernel import Kernel
+from .._models import grids
+from .._models.labels import weighted_classes
+from .._models.validation import Fold, Setting, Task, count_problems
+from .._problems.kernels import resolve_kernel
+from .._problems.monitor import Monitor
+from .._problems.outcome import warn_unless_converged
+from .._problems.parameters import NONE, RULES, check_parameters, either
+from .._problems.resources import count_threads
+from .._solvers.problem import Settings
+from .._solvers.report import Report, combine_reports
+from .base import BaseSVM
+from .classifiers import SVC, calibration_seed, check_probability, gives_probabilities
+from .inputs import as_labels, as_targets
+from .regressors import SVR
+from .results import tabulate_results
+from .scoring import Judge, Outcome
+
+_SEARCH_SHARE = 0.85  # of max_time; the refit has the rest
+_GRIDS = {"C": "Cs", "epsilon": "epsilons", "gamma": "gammas"}  # in GridSearchCV's order
+Table = list[list[Outcome | None]]  # by candidate, then by fold
+
+
+class Search(BaseSVM):
+    """Finds the best candidate by cross-validation, refits it on all rows, and stands for it."""
+
+    _plain: ClassVar[type[Any]]
+    _rules: ClassVar = RULES | {
+        "scoring": either(
+            NONE, (lambda v: isinstance(v, str) or callable(v), "a str or a callable")
+        )
+    }
+
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Search and refit. `groups` goes to the splitter, and the weights to the scorer too."""
+        self._check_parameters()
+        names = self._plain._get_param_names()
+        template = self._plain(
+            **{name: self.__dict__[name] for name in names if name in self.__dict__}
+        )
+        rows, weights, features = template._check_training_data(X, sample_weight)
+        task, y = self._task(y, weights)
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        numbers = np.arange(len(weights))
+        folds = [
+            Fold(task, numbers[train], numbers[test])
+            for train, test in splitter.split(rows, y, groups)
+        ]
+        if not folds:
+            raise ValueError("cv gave no splits. Is it an iterator that was already used up?")
+        candidates = self._candidates(rows, task)
+
+        needs_model = callable(self.scoring) or task.calibration_seed is not None
+        scorer = None if self.scoring is None else check_scoring(template, self.scoring)
+        given_X = (X if hasattr(X, "columns") else rows) if needs_model else None
+        judge = Judge(
+            template, rows, given_X, y, features, scorer, None if sample_weight is None else weights
+        )
+        max_time = self.max_time and _SEARCH_SHARE * self.max_time
+        with Monitor(self.tol, max_time, self.callback, self.verbose) as monitor:
+            table = self._search(judge, candidates, folds, monitor)
+
+        results = tabulate_results(candidates, table)
+        best = int(results["rank_test_score"].argmin())
+        if not any(all(row) for row in table):
+            best = len(candidates) // 2
+        elif np.isnan(results["mean_test_score"]).all():
+            raise ValueError(
+                "Every candidate's score is NaN: the scorer is undefined on some fold."
+            )
+        started = time.perf_counter()
+        estimator = template.set_params(**candidates[best])
+        self._refit(estimator, (X, y, sample_weight), task, table[best], monitor)
+        reports = [outcome.report for row in table for outcome in row if outcome]
+        report = combine_reports(
+            [*reports, replace(estimator.report_, parts=())], monitor.seconds()
+        )
+        report = replace(report, parts=(), history=None)
+        if n_unfinished := sum(not all(row) for row in table):
+            report.status = "callback" if monitor.stopped else "max_time"
+        self._set_fitted(
+            best_estimator_=estimator,
+            best_params_=candidates[best],
+            best_score_=float(results["mean_test_score"][best]),
+            best_index_=best,
+            cv_results_=results,
+            n_splits_=len(folds),
+            refit_time_=time.perf_counter() - started,
+            report_=report,
+            fit_status_=int(not report.converged),
+            n_iter_=estimator.n_iter_,
+            C_=estimator.C,
+            gamma_=candidates[best].get("gamma"),
+            **(
+                {"epsilon_": estimator.epsilon}
+                if task.classes is None
+                else {"classes_": task.classes}
+            ),
+            **features,
+        )
+        if n_unfinished:
+            warnings.warn(
+                f"The search was stopped by {report.status} with {n_unfinished} of {len(table)} "
+                f"candidates unfinished, whose scores are NaN. The refit ended as "
+                f"{estimator.report_.status!r}, with a duality gap of {estimator.report_.gap}.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        else:
+            warn_unless_converged(report, self.tol, rows, estimator._kernel)
+        return self
+
+    def _task(self, y: Any, weights: Array) -> tuple[Task, Array]:
+        """What to learn, and y as a validated array."""
+        targets = as_targets(y, len(weights), self)
+        return Task(targets, weights), targets
+
+    def _candidates(self, rows: Any, task: Task) -> list[dict[str, Any]]:
+        kernel, weights, targets = (
+            self.kernel,
+            task.weights,
+            task.y if task.classes is None else None,
+        )
+        defaults: dict[str, Callable[[], list[float]]] = {
+            "C": lambda: grids.default_penalties(rows, weights, kernel, targets)
+        }
+        if targets is not None:
+            defaults["epsilon"] = lambda: grids.default_epsilons(task.y, weights)
+        if self.gammas is not None or self._uses_gamma():
+            defaults["gamma"] = lambda: grids.default_gammas(rows, weights, kernel)
+        axes = {}
+        for name, default in defaults.items():
+            given = getattr(self, _GRIDS[name])
+            axes[name] = default() if given is None else np.ravel(np.array(given, object)).tolist()
+            if not axes[name]:
+                raise ValueError(
+                    f"{_GRIDS[name]} is empty. Give some values, or None for a default grid."
+                )
+            for value in axes[name]:
+                check_parameters(f"{type(self).__name__} (in {_GRIDS[name]})", {name: value})
+        return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+    def _uses_gamma(self) -> bool:
+        return not callable(self.kernel) and self.kernel not in ("linear", "precomputed")
+
+    def _search(
+        self, judge: Judge, candidates: list[dict[str, Any]], folds: list[Fold], monitor: Monitor
+    ) -> Table:
+        def setting(candidate: dict[str, Any]) -> Setting:
+            return float(candidate["C"]), float(candidate.get("epsilon", 0))
+
+        # Folds share their work if they have one kernel, which gamma="scale" does not give them.
+        gammas = [each["gamma"] if self._uses_gamma() else 0.0 for each in candidates]
+        kernels = {
+            (gamma, k): resolve_kernel(
+                judge.rows, fold.weights, self.kernel, gamma, self.degree, self.coef0
+            )
+            for gamma in dict.fromkeys(gammas)
+            for k, fold in enumerate(folds)
+        }
+        on_cluster = "dask" in type(joblib.parallel.get_active_backend()[0]).__name__.lower()
+        units: dict[tuple[float, int], dict[int, Kernel]] = defaultdict(dict)
+        for (_, k), kernel in kernels.items():
+            units[kernel.gamma, k * on_cluster][k] = kernel
+        grid = list(dict.fromkeys(map(setting, candidates)))
+        monitor.expect(
+            len(grid) * sum(count_problems(folds[k]) for unit in units.values() for k in unit)
+        )
+
+        jobs = [
+            (next(iter(unit.values())), [folds[k] for k in unit], grid) for unit in units.values()
+        ]
+        if on_cluster:
+            answers = self._run_on_cluster(judge, jobs, monitor)
+        else:
+            answers = [
+                judge.run(*job, self._settings(), monitor) for job in jobs if monitor.seconds_left()
+            ]
+        found = {
+            (gamma, k): outcomes
+            for ((gamma, _), unit), answer in zip(units.items(), answers, strict=False)
+            for k, outcomes in zip(unit, answer, strict=True)
+        }
+        return [
+            [
+                found.get((kernels[gamma, k].gamma, k), {}).get(setting(each))
+                for k in range(len(folds))
+            ]
+            for each, gamma in zip(candidates, gammas, strict=True)
+        ]
+
+    def _run_on_cluster(self, judge: Judge, jobs: Sequence[Any], monitor: Monitor) -> list[Any]:
+        """A task for each kernel and fold. The callback sees each problem once its task is back."""
+        judge = replace(
+            judge, template=type(judge.template)(**judge.template.get_params() | {"callback": None})
+        )
+        deadline, answers = time.time() + monitor.seconds_left(), []
+        tasks = (
+            joblib.delayed(_run_remotely)(judge, job, self._settings(), self.n_jobs, deadline)
+            for job in jobs
+            if not monitor.stopped
+        )
+        for answer in joblib.Parallel(n_jobs=-1, batch_size=1, return_as="generator")(tasks):
+            answers.append(answer)
+            for outcome in answer[0].values():
+                monitor.finished(outcome.report, count_problems(jobs[len(answers) - 1][1][0]))
+        return answers
+
+    def _refit(
+        self,
+        estimator: Any,
+        data: tuple[Any, ...],
+        task: Task,
+        outcomes: list[Outcome | None],
+        monitor: Monitor,
+    ) -> None:
+        """Fit on all rows in the time left. If that may be too little, start from a fold's model."""
+        usual = estimator.get_params()
+        if self.max_time is not None or monitor.stopped:
+            left = 0.0 if monitor.stopped else self.max_time - monitor.seconds()
+            estimator.set_params(
+                max_time=max(left, 1e-9), callback=None if monitor.stopped else self.callback
+            )
+            if outcomes[0] and outcomes[0].solution and not monitor.seconds_left():
+                estimator.support_, estimator.dual_coef_ = outcomes[0].solution
+                estimator.warm_start = True
+                if task.classes is not None:
+                    estimator.classes_ = task.classes
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            estimator.fit(*data)
+        estimator.set_params(**usual)
+
+    def predict(self, X: Matrix) -> Array:
+        """The best estimator's predictions."""
+        check_is_fitted(self, "best_estimator_")
+        predictions: Array = self.best_estimator_.predict(X)
+        return predictions
+
+    def score(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The best estimator's score by `scoring`."""
+        check_is_fitted(self, "best_estimator_")
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(
+            check_scoring(self.best_estimator_, self.scoring)(self.best_estimator_, X, y, **options)
+        )
+
+
+def _run_remotely(
+    judge: Judge, job: Any, settings: Settings, n_jobs: int | None, deadline: float
+) -> Any:
+    left = deadline - time.time()
+    monitor = Monitor(settings.tol, None if left == math.inf else left)
+    return judge.run(*job, replace(settings, n_threads=count_threads(n_jobs)), monitor)
+
+
+class SVCCV(ClassifierMixin, Search):
+    """`SVC`, with C and γ chosen by cross-validation.
+
+    Parameters
+    ----------
+    Cs, gammas : sequence or None
+        The values to try. None chooses a grid from the data's scales.
+    cv : int, splitter or iterable of splits
+        As for `GridSearchCV`.
+    scoring : str, callable or None
+        One scikit-learn scorer. None is accuracy.
+
+    The others are those of `SVC`. `max_time`, `callback` and `verbose` cover the whole search.
+
+    Attributes
+    ----------
+    C_, gamma_
+        The best values. `gamma_` is None if the kernel has none.
+    best_params_, best_score_, best_index_, best_estimator_, cv_results_, n_splits_, refit_time_
+        As for `GridSearchCV`.
+    report_ : Report
+        The sums, or the worst, over every fit of the search.
+    """
+
+    _plain, score = SVC, Search.score
+
+    def __init__(
+        self,
+        Cs: Sequence[float] | None = None,
+        gammas: Sequence[float | str] | None = None,
+        *,
+        cv: Any = 5,
+        scoring: str | Callable[..., float] | None = None,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float | None = None,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        callback: Callable[[Report], Any] | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _task(self, y: Any, weights: Array) -> tuple[Task, Array]:
+        y = as_labels(y, len(weights), self)
+        classes, labels, kept, _ = weighted_classes(y, weights, self.class_weight)
+        seed = calibration_seed(self) if gives_probabilities(self) else None
+        return Task(labels, kept, classes, self.class_weight, seed), y
+
+    def decision_function(self, X: Matrix) -> Array:
+        """The best estimator's scores."""
+        check_is_fitted(self, "best_estimator_")
+        scores: Array = self.best_estimator_.decision_function(X)
+        return scores
+
+    @available_if(check_probability)
+    def predict_proba(self, X: Matrix) -> Array:
+        """The best estimator's probabilities. Needs `probability=True`."""
+        check_is_fitted(self, "best_estimator_")
+        probabilities: Array = self.best_estimator_.predict_proba(X)
+        return probabilities
+
+    @available_if(check_probability)
+    def predict_log_proba(self, X: Matrix) -> Array:
+        """The logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+
+class SVRCV(RegressorMixin, Search):
+    """`SVR`, with C, γ and ε chosen by cross-validation.
+
+    Parameters
+    ----------
+    epsilons : sequence or None
+        The tube widths to try. None chooses them from the targets' spread.
+
+    The others and the attributes are as for `SVCCV`, with `epsilon_` too and R² as the default score.
+    """
+
+    _plain, score = SVR, Search.score
+
+    def __init__(
+        self,
+        Cs: Sequence[float] | None = None,
+        gammas: Sequence[float | str] | None = None,
+        epsilons: Sequence[float] | None = None,
+        *,
+        cv: Any = 5,
+        scoring: str | Callable[..., float] | None = None,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        callback: Callable[[Report], Any] | None = None,
+    ) -> None:
+        self._keep(locals())
