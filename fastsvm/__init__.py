@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from . import plot as plot
     from ._errors import NotSeparableError as NotSeparableError
     from ._estimators.classifiers import SVC as SVC
     from ._estimators.classifiers import NuSVC as NuSVC
@@ -16,6 +17,14 @@ if TYPE_CHECKING:
     from ._estimators.one_class import OneClassSVM as OneClassSVM
     from ._estimators.regressors import SVR as SVR
     from ._estimators.regressors import NuSVR as NuSVR
+    from ._estimators.search import SVCCV as SVCCV
+    from ._estimators.search import SVRCV as SVRCV
+    from ._files.libsvm import load_libsvm as load_libsvm
+    from ._files.libsvm import save_libsvm as save_libsvm
+    from ._files.native import load as load
+    from ._files.native import save as save
+    from ._files.scikit import from_sklearn as from_sklearn
+    from ._files.scikit import to_sklearn as to_sklearn
     from ._problems.certificate import Certificate as Certificate
     from ._problems.certificate import bias as bias
     from ._problems.certificate import certify as certify
@@ -33,6 +42,10 @@ _MODULES = {
     "._estimators.linear": ["LinearSVC", "LinearSVR"],
     "._estimators.one_class": ["OneClassSVM"],
     "._estimators.regressors": ["SVR", "NuSVR"],
+    "._estimators.search": ["SVCCV", "SVRCV"],
+    "._files.libsvm": ["load_libsvm", "save_libsvm"],
+    "._files.native": ["load", "save"],
+    "._files.scikit": ["from_sklearn", "to_sklearn"],
     "._problems.certificate": ["Certificate", "bias", "certify"],
     "._problems.plane": ["margin", "slack", "weights"],
     "._problems.solve": ["Solution", "solve"],
@@ -40,9 +53,13 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
+# These need extras, so they stay out of `__all__` and `dir`, whose users load every name.
+_SUBMODULES = ("dask", "plot")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(_HOMES[name], __name__), name)

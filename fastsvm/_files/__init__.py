@@ -1,0 +1,1 @@
+"""Users' files. Only the modules that handle estimators import scikit-learn."""

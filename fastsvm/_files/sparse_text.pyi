@@ -1,0 +1,6 @@
+from .._arrays import Array
+
+def parse_lines(
+    text: bytes, n_leading: int, first_line: int, leading_name: str
+) -> tuple[Array, tuple[Array, Array, Array], Array]: ...
+def format_lines(leading: Array, values: Array, indices: Array, starts: Array) -> bytes: ...
