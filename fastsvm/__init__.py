@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from . import dask as dask
     from . import plot as plot
     from ._errors import NotSeparableError as NotSeparableError
     from ._estimators.classifiers import SVC as SVC

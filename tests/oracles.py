@@ -112,7 +112,13 @@ def kkt_violation(model, X, y=None, sample_weight=None):
     coefficients = pair_coefficients(model)
     betas = np.zeros((len(coefficients), n))
     betas[:, model.support_] = coefficients
-    products = coefficients @ kernel_to_support(model, X, X).T
+    if model.kernel == "linear" and name != "OneClassSVM":
+        # With Σβ = 0 a shift only moves the bias, and far from the origin XXᵀ would lose the digits.
+        centre = np.median(dense(X), axis=0)
+        products = betas @ (dense(X) - centre) @ (dense(X) - centre).T
+        products += (dense(model.coef_) @ centre)[:, None]
+    else:
+        products = coefficients @ kernel_to_support(model, X, X).T
     if hasattr(model, "classes_"):
         return _classifier_violation(model, np.asarray(y), weights, betas, products)
     (beta,), (product,), (bias,) = betas, products, model.intercept_

@@ -61,9 +61,7 @@ FORMS = {
     "64-bit": lambda: raw_csr(X.data, X.indices.astype(np.int64), X.indptr.astype(np.int64)),
     "mixed widths": lambda: raw_csr(X.data, X.indices.astype(np.int16), X.indptr.astype(np.int64)),
     "strided": lambda: raw_csr(*(part.repeat(2)[::2] for part in (X.data, X.indices, X.indptr))),
-    "spare capacity": lambda: raw_csr(
-        np.append(X.data, np.nan), np.append(X.indices, 99), X.indptr
-    ),
+    "spare capacity": lambda: raw_csr(np.append(X.data, np.nan), np.r_[X.indices, 99], X.indptr),
 }
 
 
@@ -132,7 +130,7 @@ BROKEN = {
     "index too large": lambda: raw_csr(X.data, X.indices + 10**6, X.indptr),
     "negative index": lambda: raw_csr(X.data, X.indices - 5, X.indptr),
     "falling pointers": lambda: raw_csr(X.data, X.indices, np.r_[0, X.indptr[-2:0:-1], X.nnz]),
-    "pointers that return to zero": lambda: raw_csr(X.data, X.indices, np.append(X.indptr[:-1], 0)),
+    "pointers that return to zero": lambda: raw_csr(X.data, X.indices, np.r_[X.indptr[:-1], 0]),
     "short data": lambda: raw_csr(X.data[:5], X.indices, X.indptr),
 }
 

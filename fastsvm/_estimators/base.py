@@ -27,7 +27,16 @@ from .._problems.parameters import RULES, Rule, check_parameters, solver_setting
 from .._problems.trainer import Trainer
 from .._solvers.problem import Settings
 from .._solvers.report import Report
-from .inputs import FEATURE_ATTRIBUTES, as_numeric, as_queries, describe_features
+from .inputs import as_numeric, as_queries, describe_features
+
+# Fitted attributes that only some data or files give, and that the next fit must not inherit.
+_OCCASIONAL_ATTRIBUTES = (
+    "n_features_in_",
+    "feature_names_in_",
+    "libsvm_calibration_",
+    "target_name_",
+    "first_index_",
+)
 
 
 class BaseSVM(BaseEstimator):
@@ -65,7 +74,7 @@ class BaseSVM(BaseEstimator):
 
     def _set_fitted(self, **attributes: Any) -> None:
         """Replace the last fit's attributes. A fit that fails never gets here, and leaves them."""
-        for name in FEATURE_ATTRIBUTES:
+        for name in _OCCASIONAL_ATTRIBUTES:
             self.__dict__.pop(name, None)
         self.__dict__.update(attributes)
 

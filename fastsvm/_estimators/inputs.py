@@ -14,8 +14,6 @@ from sklearn.utils.validation import validate_data
 from .._arrays import Array, Matrix, is_sparse
 from .._problems.checks import as_features, as_vector
 
-FEATURE_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
-
 
 def as_numeric(X: Any, estimator: BaseEstimator) -> Any:
     """Arrays and sparse matrices as they are, and data frames and lists as arrays."""

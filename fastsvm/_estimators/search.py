@@ -338,9 +338,11 @@ class SVCCV(ClassifierMixin, Search):
 
     def _task(self, y: Any, weights: Array) -> tuple[Task, Array]:
         y = as_labels(y, len(weights), self)
-        classes, labels, kept, _ = weighted_classes(y, weights, self.class_weight)
+        classes, labels, kept, factors = weighted_classes(y, weights, self.class_weight)
         seed = calibration_seed(self) if gives_probabilities(self) else None
-        return Task(labels, kept, classes, self.class_weight, seed), y
+        return Task(
+            labels, kept, classes, None if self.class_weight == "balanced" else factors, seed
+        ), y
 
     def decision_function(self, X: Matrix) -> Array:
         """The best estimator's scores."""

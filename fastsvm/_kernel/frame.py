@@ -49,7 +49,8 @@ class Frame:
         """Whether values and their squares stay well inside float32's range."""
         if self.kernel.is_stationary:
             return largest_norm < 1e30
-        return largest_norm < 1e10 and abs(self.log_magnitude(largest_norm)) < 10
+        limit = 1e3 if self.kernel.name == "sigmoid" else 1e10
+        return largest_norm < limit and abs(self.log_magnitude(largest_norm)) < 10
 
     def log_magnitude(self, largest_norm: float) -> float:
         """The decimal logarithm of a bound on the kernel's values."""
@@ -66,8 +67,13 @@ def pack_rows(X: Matrix, kernel: Kernel, crew: Crew, centre: bool = False) -> Fe
     return frame.pack(X, crew)
 
 
-def plan_frame(X: Matrix, kernel: Kernel, centre: bool = False) -> Frame:
-    """Choose between dense and sparse arithmetic by their estimated costs."""
+def plan_frame(
+    X: Matrix, kernel: Kernel, centre: bool = False, shares: Array | None = None
+) -> Frame:
+    """Choose between dense and sparse arithmetic by their estimated costs.
+
+    If sparse X is only a sample, `shares` says how often all the rows use each column.
+    """
     n, d = X.shape
     scale = {
         "linear": 1.0,
@@ -88,7 +94,7 @@ def plan_frame(X: Matrix, kernel: Kernel, centre: bool = False) -> Frame:
         far = np.abs(sample).max() * scale > 8 and kernel.is_stationary
         return sparse if 1.5 * sparse.cost < dense_cost and not far else dense
 
-    shares = np.bincount(X.indices, minlength=d) / n
+    shares = np.bincount(X.indices, minlength=d) / n if shares is None else shares
     shift = distant_medians(X, shares) if shifts else np.zeros(d)
     return _sparse_frame(kernel, shift, scale, shares)
 

@@ -134,7 +134,9 @@ cdef class FeatureRows(Rows):
 
     cdef double magnitude(self, Index row) noexcept nogil:
         cdef double square = self.norms[row] + fabs(self.coef0)
-        if self.form == TANH or self.degree == 1 and (self.form == DOT or self.form == POWER):
+        if self.form == TANH:  # further out the values saturate, and rounding leaves them alone
+            return min(sqrt(square), 32)
+        if self.degree == 1 and (self.form == DOT or self.form == POWER):
             return sqrt(square)
         if self.form != POWER:
             return 1

@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays import Array, Matrix, csr, is_sparse
 from .._problems import formulations
 from .._problems.trainer import Trainer
+from .._solvers.feasibility import restore_sum
 from .._solvers.problem import Problem, Result
 from .._solvers.report import Report
 from .model import Model
@@ -39,6 +40,7 @@ def fit_regressor(
         problem = formulations.nu_regression(ids, targets[ids] - level, bounds, nu)
         result = _solve(trainer, problem, start)
         beta, bias = result.beta[: len(ids)] + result.beta[len(ids) :], sum(result.biases) / 2
+        restore_sum(beta, -bounds, bounds)  # α − α* may be far smaller than the rounding of either
     return single_model(trainer, ids, beta, bias + level, result.weights), result.report
 
 
@@ -56,7 +58,7 @@ def fit_one_class(
     ids = np.flatnonzero(weights)
     problem = formulations.one_class(trainer.worker, ids, weights[ids], nu)
     result = _solve(trainer, problem, start)
-    bias = formulations.inclusive_offset(problem, result, trainer.largest_value())
+    bias = formulations.inclusive_offset(problem, result, trainer.settings.tol)
     return single_model(trainer, ids, result.beta, bias, result.weights), result.report
 
 

@@ -39,7 +39,7 @@ class Task:
     y: Array
     weights: Array
     classes: Array | None = None
-    class_weight: object = None
+    class_weights: Array | None = None  # None balances the classes within each fold
     calibration_seed: int | None = None  # set if probabilities are wanted
 
 
@@ -59,8 +59,10 @@ class Fold:
         except ValueError as error:
             raise ValueError(f"In a fold's training rows: {error} Use stratified folds.") from None
         self.labels = np.minimum(self.present.searchsorted(task.y), len(self.present) - 1)
-        self.class_weights = weigh_classes(
-            task.class_weight, task.classes[self.present], self.labels, self.weights
+        self.class_weights = (
+            weigh_classes("balanced", self.present, self.labels, self.weights)
+            if task.class_weights is None
+            else task.class_weights[self.present]
         )
 
     @cached_property
@@ -202,7 +204,7 @@ def _walk(
         if not monitor.seconds_left():
             break
         started, problem = time.perf_counter(), pose(formulations.scaled_bounds(C, shares), epsilon)
-        problem.hard = C == math.inf
+        problem.hard = math.inf == C
         problem.audited = False
         if last and last[0] < C < math.inf:
             problem = _continued(problem, last[1], last[2], C / last[0])

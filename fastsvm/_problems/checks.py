@@ -85,7 +85,7 @@ def _as_canonical_csr(X: Matrix, name: str) -> Matrix:
     return X
 
 
-def check_finite(X: Matrix, name: str) -> None:
+def check_finite(X: Matrix, name: str, first_row: int = 0) -> None:
     """Raise ValueError, naming the place, if a dense or CSR array holds NaN or infinity."""
     values = X.data if is_sparse(X) else X
     with np.errstate(all="ignore"):
@@ -101,6 +101,7 @@ def check_finite(X: Matrix, name: str) -> None:
         place = (X.indptr.searchsorted(first, "right") - 1, X.indices[first])
     else:
         place = np.unravel_index(first, X.shape)
+    place = (place[0] + first_row, *place[1:])
     where = ", ".join(
         f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False)
     )

@@ -105,7 +105,7 @@ def call_kernel(kernel: Kernel, left: Any, right: Any) -> Array:
     """A checked block of a callable kernel's values."""
     assert kernel.function is not None
     block = kernel.function(left, right)
-    block = np.require(block.toarray() if is_sparse(block) else block, np.float64, "CA")
+    block = np.require(block.toarray() if is_sparse(block) else block, np.float64, ["C", "A"])
     if block.shape != (shape := (n_rows(left), n_rows(right))):
         raise ValueError(
             f"The kernel function returned shape {block.shape} for {shape[0]} and {shape[1]} "

@@ -103,6 +103,10 @@ class Trainer:
             float(self.squared_norms().max()) if self.kernel.name == "linear" else self.packed()[1]
         )
 
+    def combine(self, ids: Array, beta: Array, crew: Crew) -> Array:
+        """Σβx over the design's rows."""
+        return self.design().combine(ids, beta, crew)[:-1]
+
     def take(self, ids: Array) -> Any:
         """A copy of some of the user's rows."""
         return take(self.X, ids)

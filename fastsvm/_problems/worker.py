@@ -19,6 +19,7 @@ from .._solvers.linear import LinearSolver
 from .._solvers.problem import Problem, Result
 from .._solvers.shard import Shard
 from .._solvers.smo import SmoSolver
+from .._solvers.variables import Variables
 from .hard_margin import conclude_hard_problem
 from .kernels import MAX_TABULATED_ROWS
 
@@ -97,14 +98,32 @@ class Worker:
 
     def _by_smo(self, problem: Problem) -> Result:
         trainer = self.trainer
-        rows, _, shift = trainer.packed()
-        self._smo = self._smo or self._new_smo(rows, int(trainer.cache_bytes() * self._cache_share))
-        result = self._smo.solve(problem, self._seconds_left(), trainer.monitor.observer)
+        result, (_, largest, shift) = self._run_smo(problem), trainer.packed()
         if trainer.kernel.name != "linear":
             return result
         assert shift is not None
-        result.weights = trainer.design().combine(problem.ids, result.beta, self.crew)[:-1]
+        result.weights = trainer.combine(problem.ids, result.beta, self.crew)
+        # Whoever sums the rows as they are, without the shift, loses digits to it.
+        result.noise += (
+            2
+            * sys.float_info.epsilon
+            * math.sqrt((result.beta @ result.beta) * (shift @ shift) * largest)
+        )
+        if (
+            result.report.converged
+            and not (problem.rough or problem.relative)
+            and result.report.violation + result.noise > trainer.settings.tol
+        ):
+            result.report.status = "imprecise_alpha"
         return _unshifted(result, shift)
+
+    def _run_smo(self, problem: Problem) -> Result:
+        trainer, rows = self.trainer, self.trainer.packed()[0]
+        if self._smo is None:
+            self._smo = self._new_smo(
+                Shard(rows, self.crew, int(trainer.cache_bytes() * self._cache_share)), rows
+            )
+        return self._smo.solve(problem, self._seconds_left(), trainer.monitor.observer)
 
     def _started_by_smo(self, problem: Problem) -> Problem:
         """A problem without the equality, starting from SMO's solution on its whole kernel matrix.
@@ -124,13 +143,14 @@ class Worker:
             np.append(problem.low, (0, -math.inf)), np.append(problem.high, (math.inf, 0)), epsilon,
             np.append(start, (max(slack, 0), min(slack, 0))),
         )  # fmt: skip
-        solver = self._new_smo(PrecomputedRows(table, np.sqrt(table.diagonal())), 0)
+        rows = PrecomputedRows(table, np.sqrt(table.diagonal()))
+        solver = self._new_smo(Shard(rows, self.crew, 0), rows)
         return replace(problem, start=solver.solve(slackened, self._seconds_left()).beta[:n].copy())
 
-    def _new_smo(self, rows: Rows, cache_bytes: int) -> SmoSolver:
+    def _new_smo(self, variables: Variables, rows: Rows) -> SmoSolver:
         trainer = self.trainer
         return SmoSolver(
-            Shard(rows, self.crew, cache_bytes), self.crew, trainer.settings,
+            variables, self.crew, trainer.settings,
             typical_value=rows.typical_value(), semidefinite=trainer.kernel.is_semidefinite,
             polishing=trainer.n_rows <= EXACT_ROWS,
         )  # fmt: skip
@@ -150,7 +170,7 @@ class Worker:
     def squared_norm(self, ids: Array, beta: Array) -> float:
         """βᵀKβ in float64, for a β that sums to zero."""
         if self.trainer.kernel.name == "linear":
-            return float(np.square(self.trainer.design().combine(ids, beta, self.crew)[:-1]).sum())
+            return float(np.square(self.trainer.combine(ids, beta, self.crew)).sum())
         rounding = sys.float_info.epsilon * self.trainer.packed()[0].typical_value()
         return max(float((beta * self.expand(ids, ids, beta)).sum()), rounding * float(beta @ beta))
 

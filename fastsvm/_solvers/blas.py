@@ -16,6 +16,13 @@ def _libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+def _set_threads(library: Any, n_threads: int) -> None:
+    library.set_num_threads(n_threads)
+    # From threadpoolctl 3.8, the thread that sets a limit owns it, and others' calls do nothing.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
+
+
 class _SerialBlas:
     """The limit is global, so the first fit to start sets it and the last to end lifts it."""
 
@@ -30,7 +37,7 @@ class _SerialBlas:
             if not self._usual:
                 self._usual = [(each, each.get_num_threads()) for each in libraries]
                 for library in libraries:
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
             self._n_fits += 1
 
     def __exit__(self, *_: object) -> None:
@@ -38,7 +45,7 @@ class _SerialBlas:
             self._n_fits = max(self._n_fits - 1, 0)
             if self._n_fits == 0:
                 for library, n_threads in self._usual:
-                    library.set_num_threads(n_threads)
+                    _set_threads(library, n_threads)
                 self._usual = []
 
     def forget_other_threads(self) -> None:

@@ -20,7 +20,7 @@ from .finish cimport ActiveSet, finish_work
 from .pacing cimport Pacing
 from .slopes cimport MAX_BLOCK, MAX_GROUPS, middle
 from .totals cimport Totals, bias_within
-from .variables cimport Audit, Survey, Variables
+from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Audit, Scope, Survey, Variables
 
 cdef enum Outcome:
     RUNNING, CONVERGED, MAX_ITER, MAX_TIME, CALLBACK, PRECISION_LIMIT, STALLED, UNBOUNDED
@@ -173,7 +173,7 @@ cdef class Decomposition:
         """End the fit if it must end. Returns whether it took action."""
         # Thawing is still to come, and takes its share of the time.
         cdef double seconds = (seconds_now() - self.started) * (
-            1 + self.survey.backlog / (self.crew.work - self.first_work + 1)
+            1 + self.survey.backlog / (self.survey.work - self.first_work + 1)
         )
         cdef bint stuck = (
             self.n_idle_rounds > MAX_IDLE_ROUNDS or not isfinite(self.violation)
@@ -221,9 +221,14 @@ cdef class Decomposition:
 
     cdef int _audit(self) except -1 nogil:
         cdef Audit audit
+        cdef Scope scope = EVERY_ROW if self.polishes else DECIDING
+        # The harder the problem, the more float32 blurs the objectives, and the less this adds.
+        cdef double work = 2.3 * self.variables.value_cost * self.survey.n_support * (self.survey.n_support - self.survey.n_free)
+        if scope == DECIDING and self.violation <= self._tolerance() and work < 0.05 * self.pacing.work:
+            scope = SUPPORT
         audit.n_recomputed = self.audits or self._drift_error() > self._final_goal()
         while audit.n_recomputed:  # each pass can move the extremes towards other doubtful rows
-            self.variables.audit(self.survey.bottom, self.survey.top, self.polishes, &audit)
+            self.variables.audit(self.survey.bottom, self.survey.top, scope, &audit)
             self.noise = audit.noise
             self._look()
         return 0
@@ -257,7 +262,7 @@ cdef class Decomposition:
     cdef int _start(self, Index n_variables, double scale) except -1 nogil:
         cdef Totals totals
         cdef double biases[MAX_GROUPS]
-        self.outcome, self.started, self.first_work = RUNNING, seconds_now(), self.crew.work
+        self.outcome, self.started = RUNNING, seconds_now()
         self.n_steps = self.n_rounds = self.n_idle_rounds = self.n_idle_audits = 0
         self.least_violation = self.least_audited = INFINITY
         self.noise, self.objective, self.precise = 0, 0, not self.variables.has_single
@@ -268,7 +273,7 @@ cdef class Decomposition:
         self.pacing.reset()
         self.survey.n_active, self.survey.n_frozen, self.survey.n_free = n_variables, 0, 0
         self._look()
-        self.scale = max(scale, self.violation)
+        self.scale, self.first_work = max(scale, self.violation), self.survey.work
         if self.survey.size:
             biases = [0, 0]
             self.variables.total(biases, &totals)

@@ -211,7 +211,7 @@ cdef class ActiveSet:
         return leaving
 
     cdef int _refresh(self) except -1 nogil:
-        """Bring the block's residuals up to date. If β gained nothing, restore it and return 0."""
+        """Bring the block's residuals up to date. If the objective fell, restore it and return 0."""
         cdef Member* members = self.block.members.data()
         cdef Index n = self.residual.size(), k
         cdef vector[const void*] rows
@@ -229,8 +229,8 @@ cdef class ActiveSet:
             slope = self.residual[k] - self.bias[members[k].group] + 0.5 * self.scratch[k]
             gain += change * slope - self.block.epsilon * (fabs(members[k].beta) - fabs(self.priced[k]))
             if change != 0:
-                doubt += 4 * DBL_EPSILON * self.block.epsilon * fabs(members[k].beta)
-        if not gain > -doubt:
+                doubt += 4 * DBL_EPSILON * (self.block.epsilon + fabs(slope)) * (fabs(members[k].beta) + fabs(change))
+        if not gain >= -doubt:
             for k in range(n):
                 members[k].beta = self.priced[k]
             return 0

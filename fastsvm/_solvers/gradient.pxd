@@ -31,9 +31,10 @@ cdef class Gradient:
     cdef vector[double] weights, earlier
 
     cdef double recent_doubt, caution
+    cdef bint has_twins
     cdef vector[Level] levels
     cdef vector[Record] journal
-    cdef vector[Index] keys, key_ids, chosen_ids
+    cdef vector[Index] keys, key_ids, chosen_ids, first_entries
     cdef vector[double] changes, sums
 
     cdef int load(self, const Index* ids, Index n) except -1 nogil
@@ -53,4 +54,5 @@ cdef class Gradient:
     cdef double _energy(self) noexcept nogil
     cdef double _apply(self, Index start, Index end, bint precise) except -1 nogil
     cdef int _queue(self, Index source, double change) except -1 nogil
+    cdef int _merge_twins(self) except -1 nogil
     cdef void _clear_queue(self) noexcept nogil

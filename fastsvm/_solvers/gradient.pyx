@@ -21,7 +21,10 @@ cdef class Gradient:
         self.cache = ColumnCache(sweep, cache_bytes)
 
     cdef int load(self, const Index* ids, Index n) except -1 nogil:
-        """Start from zero residuals and weights. The rows are their own sources."""
+        """Start from zero residuals and weights. The rows are their own sources.
+
+        `ids` are distinct, or a list of distinct ids twice over.
+        """
         self.n = self.n_active = n
         self.ids.assign(ids, ids + n)
         self.residual.assign(n, 0)
@@ -29,7 +32,7 @@ cdef class Gradient:
         self.source_ids.assign(ids, ids + n)
         self.weights.assign(n, 0)
         self.recorded.assign(n, 0)
-        self.recent_doubt, self.caution = 0, 1
+        self.recent_doubt, self.caution, self.has_twins = 0, 1, n > 1 and ids[0] == ids[n // 2]
         self.levels.clear()
         self.journal.clear()
         self.cache.clear()
@@ -138,6 +141,7 @@ cdef class Gradient:
             self.chosen_ids[k] = self.ids[positions[k]]
         for k in range(<Index>self.weights.size()):
             self._queue(k, self.weights[k])
+        self._merge_twins()
         self.sweep.add(
             self.chosen_ids.data(), count, self.sources, self.key_ids.data(), self.changes.data(),
             self.keys.size(), True, self.sums.data(),
@@ -174,6 +178,7 @@ cdef class Gradient:
 
     cdef double _apply(self, Index start, Index end, bint precise) except -1 nogil:
         """Apply the queue to a range of positions, and return the doubt that this adds."""
+        self._merge_twins()
         cdef bint coarsest = not (precise and self.sweep.rows.has_single)
         cdef double doubt = self._energy() * (1 if coarsest else (DBL_EPSILON / FLT_EPSILON) ** 2)
         if coarsest and self.sweep.rows.worth_caching:
@@ -194,6 +199,26 @@ cdef class Gradient:
             self.keys.push_back(source)
             self.key_ids.push_back(self.source_ids[source])
             self.changes.push_back(-change)
+        return 0
+
+    cdef int _merge_twins(self) except -1 nogil:
+        """Where two sources are the same row, queue the sum of their changes instead, if it is not 0."""
+        cdef Index n = self.keys.size(), k, kept = 0
+        if not self.has_twins:
+            return 0
+        self.first_entries.resize(self.sources.n_rows)
+        for k in range(n - 1, -1, -1):
+            self.first_entries[self.key_ids[k]] = k
+        for k in range(n):
+            if self.first_entries[self.key_ids[k]] < k:
+                self.changes[self.first_entries[self.key_ids[k]]] += self.changes[k]
+                self.changes[k] = 0
+        for k in range(n):
+            self.keys[kept], self.key_ids[kept], self.changes[kept] = self.keys[k], self.key_ids[k], self.changes[k]
+            kept += self.changes[k] != 0
+        self.keys.resize(kept)
+        self.key_ids.resize(kept)
+        self.changes.resize(kept)
         return 0
 
     cdef void _clear_queue(self) noexcept nogil:

@@ -120,7 +120,7 @@ class LinearSolver:
                 result = state.verify(self._tol, keep_plane=True)
                 exact = _is_exact(state, report)
                 if result.report.converged:
-                    if not self._polishing or exact or (best and n_idle):
+                    if not self._polishing or exact or (best and n_idle > 3):
                         return result
                     best = result
                 elif exact or n_idle > (2 if report.violation <= goal else _MAX_IDLE_STEPS):
@@ -129,7 +129,7 @@ class LinearSolver:
                         result, "imprecise_alpha" if optimal else "precision_limit"
                     )
             reach += report.violation
-            if n_idle < 2:
+            if n_idle < (4 if best else 2):
                 sigma *= _growth(newton.n_steps)
 
     def _begin_path(self, state: PlaneState) -> tuple[float, float]:

@@ -122,12 +122,14 @@ class PlaneState:
         if keep_plane:
             residual = self.residual_of(np.append(w, self.z[self._width :]))
             report.violation = measure(problem, self.beta, residual, 0.0).violation
-        if report.violation <= tol and report.violation + self._noise(2 * tol) <= tol:
+        noise = self._noise(2 * tol)
+        if report.violation + noise <= tol:
             report.status = "converged"
         report.history = np.array(self.history)
         bias = float(self.z[-1]) * self._design.intercept
         return Result(
-            self.beta.copy(), self.residual + bias, (bias, 0.0), float(w @ w), report, self.z[:-1].copy()
+            self.beta.copy(), self.residual + bias, (bias, 0.0), float(w @ w), report, noise,
+            self.z[:-1].copy(),
         )  # fmt: skip
 
     def _best_beta(self, score: Array) -> Array:

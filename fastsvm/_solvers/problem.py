@@ -55,4 +55,5 @@ class Result:
     biases: tuple[float, float]  # of each group
     squared_norm: float  # βᵀKβ
     report: Report
+    noise: float  # what float64's rounding could add to the violation
     weights: Array | None = None  # w, under the linear kernel

@@ -23,7 +23,7 @@ cdef class Shard(Variables):
     cdef object ids
     cdef bint is_whole  # false while a solver, which may be interrupted, is at work
     cdef vector[Variable] variables
-    cdef Index n_free
+    cdef Index n_free, n_support
     cdef double size_squared, drift_squared
     # By position. An offset is infinite where the move is barred or the group is another.
     cdef vector[Index] order

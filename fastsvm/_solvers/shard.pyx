@@ -16,7 +16,7 @@ from .._kernel.sweep cimport Sweep
 from .block cimport Member
 from .slopes cimport MAX_BLOCK, fall_offset, is_free, rise_offset
 from .totals cimport Totals, add_variable
-from .variables cimport Audit, Survey
+from .variables cimport EVERY_ROW, SUPPORT, Audit, Scope, Survey
 
 
 
@@ -84,7 +84,7 @@ cdef class Shard(Variables):
         for g in range(self.n_groups):
             self.rise_offsets[g].assign(n, -INFINITY)
             self.fall_offsets[g].assign(n, -INFINITY)
-        self.n_free, self.size_squared = 0, 0
+        self.n_free, self.n_support, self.size_squared = 0, 0, 0
         self.recent.clear()
         self.cursor = 0
         for k in range(n):
@@ -96,6 +96,7 @@ cdef class Shard(Variables):
                 self.gradient.set_weight(k, beta)
             self.gradient.weights[k] = beta
             if beta != 0:
+                self.n_support += 1
                 self.size_squared += (beta * self._magnitude(self.variables[k].position)) ** 2
         self.drift_squared = self.size_squared
         return self.gradient.commit_within(0.02 * scale if scale > 0 else 1e-4 * sqrt(self.size_squared))
@@ -123,6 +124,7 @@ cdef class Shard(Variables):
         cdef double squared = self._magnitude(variable.position) ** 2
         self.n_free += is_free(beta, variable.low, variable.high, self.epsilon)
         self.n_free -= is_free(variable.beta, variable.low, variable.high, self.epsilon)
+        self.n_support += (beta != 0) - (variable.beta != 0)
         self.size_squared = max(0, self.size_squared + (beta * beta - variable.beta ** 2) * squared)
         variable.beta = beta
         self._set_offsets(variable)
@@ -152,6 +154,7 @@ cdef class Shard(Variables):
                 out.top[g] = best
         out.n_active, out.n_frozen, out.n_free = n, self.gradient.n - n, self.n_free
         out.size, out.drift, out.backlog = sqrt(self.size_squared), sqrt(self.drift_squared), self.gradient.backlog()
+        out.n_support, out.work = self.n_support, self.gradient.sweep.crew.work
         return self.gradient.sweep.crew.spend(0.7 * n * self.n_groups)
 
     cdef int select(self, Block block, Index n_kept, Index n_new, double greed) except -1 nogil:
@@ -302,7 +305,7 @@ cdef class Shard(Variables):
     cdef int thaw(self, double allowance) except -1 nogil:
         return self.gradient.thaw(allowance)
 
-    cdef int audit(self, const double* bottom, const double* top, bint every_row, Audit* out) except -1 nogil:
+    cdef int audit(self, const double* bottom, const double* top, Scope scope, Audit* out) except -1 nogil:
         cdef Index position, k
         cdef double clearance, noise, size = 0, spread = 0, term
         cdef int g
@@ -328,7 +331,8 @@ cdef class Shard(Variables):
             noise += DBL_EPSILON * fabs(self.gradient.residual[position])
             out.noise = max(out.noise, 2 * (noise - clearance))
             if self.gradient.doubt[position] > 0 and (
-                every_row or clearance <= self.gradient.uncertainty(position) + noise
+                clearance <= self.gradient.uncertainty(position) + noise
+                or scope == EVERY_ROW or scope == SUPPORT and self.variables[self.order[position]].beta != 0
             ):
                 self.positions.push_back(position)
                 self.targets.push_back(self.variables[self.order[position]].target)

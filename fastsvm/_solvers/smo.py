@@ -63,6 +63,7 @@ class SmoSolver:
         scale = self._variables.pose(problem)
         core.tol = max(self._tol, ROUGH_TOL) if problem.rough else self._tol * problem.tol_share
         core.audits, core.polishes = problem.audited, self._polishing and not problem.rough
+        core.audits |= core.polishes
         core.relative = problem.relative
         core.max_seconds = max_seconds - (time.perf_counter() - started)
         core.observer = (lambda: observer(report("running")[2])) if observer else None
@@ -78,7 +79,7 @@ class SmoSolver:
             record.status = "unbounded"
         record.history = core.moments()
         beta, residual = self._variables.solution()
-        return Result(beta, residual, biases, squared_norm, record)
+        return Result(beta, residual, biases, squared_norm, record, core.noise)
 
 
 def largest_block(settings: Settings) -> int:

@@ -7,10 +7,16 @@ from .totals cimport Totals
 cdef struct Survey:
     double top[MAX_GROUPS]  # the largest rise among the active variables
     double bottom[MAX_GROUPS]  # their smallest fall
-    Index n_active, n_frozen, n_free
+    Index n_active, n_frozen, n_free, n_support
     double size  # ‖β‖, in the norm that rounding errors grow with
     double drift  # likewise, of all the changes in float32 since the last audit
-    double backlog  # the work that thawing would take
+    double work, backlog  # on the residuals: all so far, and what thawing would take
+
+
+cdef enum Scope:  # which doubtful residuals an audit recomputes
+    DECIDING  # those whose error could reach past the extremes
+    SUPPORT  # and the support vectors', which make up the objectives
+    EVERY_ROW
 
 
 cdef struct Audit:
@@ -30,5 +36,5 @@ cdef class Variables:
     cdef int move(self, Block block, bint precise) except -1 nogil
     cdef int shrink(self, const double* below, const double* above, double share) except -1 nogil
     cdef int thaw(self, double allowance) except -1 nogil
-    cdef int audit(self, const double* bottom, const double* top, bint every_row, Audit* out) except -1 nogil
+    cdef int audit(self, const double* bottom, const double* top, Scope scope, Audit* out) except -1 nogil
     cdef int total(self, const double* biases, Totals* out) except -1 nogil

@@ -20,8 +20,8 @@ cdef class Variables:
     cdef int thaw(self, double allowance) except -1 nogil:
         """Make every variable active, adding an error of at most `allowance` to its residual."""
 
-    cdef int audit(self, const double* bottom, const double* top, bint every_row, Audit* out) except -1 nogil:
-        """Recompute in float64 each active residual whose error could reach past these extremes."""
+    cdef int audit(self, const double* bottom, const double* top, Scope scope, Audit* out) except -1 nogil:
+        """Recompute some active residuals in float64, given the present extremes."""
 
     cdef int total(self, const double* biases, Totals* out) except -1 nogil:
         """Sum the terms of the objectives."""

@@ -1,0 +1,189 @@
+"""What runs on a worker: one shard's rows, gradient and cache."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, Matrix, csr, is_sparse
+from .._kernel.crew import Crew
+from .._kernel.frame import Frame
+from .._kernel.rows import FeatureRows
+from .._problems.checks import as_features, check_finite
+from .._problems.kernels import moments
+from .._problems.monitor import Abandoned
+from .._problems.resources import default_cache_bytes
+from .._solvers.problem import Problem
+from .._solvers.remote import ShardServer
+from .._solvers.shard import Shard
+from .store import RowStore, stack
+
+Command = tuple[Any, ...]  # a method's name, then its arguments
+
+# Outside Dask's own store, which would try to move or spill them.
+HOSTS: dict[str, Host] = {}
+
+
+def create_host(
+    name: str, blocks: list[Any], spans: list[slice], first_row: int, n_jobs: int | None
+) -> None:
+    """The task that turns some of a Dask array's blocks into a shard. Its key is `name`."""
+    from distributed import get_worker
+
+    pieces = [
+        (block.tocsr() if is_sparse(block) else block)[span]
+        for block, span in zip(blocks, spans, strict=True)
+    ]
+    rows = as_features(stack(pieces), finite=False)
+    check_finite(rows, "X", first_row)
+    worker = get_worker()
+    n_threads = n_jobs if n_jobs and n_jobs > 0 else worker.state.nthreads
+    HOSTS[name] = Host(rows, n_threads, worker.memory_manager.memory_limit)
+
+    def outlive_the_task() -> None:
+        # The scheduler forgets the task if its client dies without freeing the host.
+        while name in HOSTS and name in worker.state.tasks:
+            time.sleep(0.5)
+        abandon([name])
+
+    threading.Thread(target=outlive_the_task, daemon=True).start()
+
+
+async def serve(
+    orders: dict[str, dict[str, Sequence[Command]]], dask_worker: Any
+) -> dict[str, Any]:
+    """Carry out this worker's commands, off its event loop. Returns each host's last answer."""
+    return await asyncio.to_thread(_carry_out, orders[dask_worker.address])
+
+
+def _carry_out(orders: dict[str, Sequence[Command]]) -> dict[str, Any]:
+    answers = {}
+    for name, commands in orders.items():
+        if (host := HOSTS.get(name)) is None:
+            raise ConnectionError(f"This worker no longer holds {name}.")
+        started = time.perf_counter()
+        with host.crew:
+            answer = [getattr(host, method)(*arguments) for method, *arguments in commands][-1]
+        answers[name] = answer, time.perf_counter() - started
+    return answers
+
+
+def abandon(names: Sequence[str]) -> None:
+    """Free these hosts, and end whatever they are still computing."""
+    for name in names:
+        if host := HOSTS.pop(name, None):
+            host.crew.heartbeat = _raise_abandoned
+
+
+def _raise_abandoned() -> None:
+    raise Abandoned
+
+
+class Host:
+    """The methods are the commands that the client can send."""
+
+    def __init__(self, X: Matrix, n_threads: int, memory_limit: int | None) -> None:
+        self._X, self.crew, self._memory_limit = X, Crew(n_threads), memory_limit
+
+    def describe(self, sample: Array, weights: Array | None) -> dict[str, Any]:
+        """What the client needs to choose one frame and one γ for all the shards."""
+        X = self._X
+        return {
+            "sample": X[sample],
+            "counts": np.bincount(X.indices, minlength=X.shape[1]) if is_sparse(X) else None,
+            "moments": moments(X, weights) if weights is not None and weights.any() else (0.0, 0.0),
+        }
+
+    def pack(self, frame: Frame, empty: Matrix) -> float:
+        """Store the rows in the common frame, and return their largest norm."""
+        self._X = (csr(self._X) if is_sparse(empty) else self._X).astype(empty.dtype, copy=False)
+        self._frame, self._empty, self._rows = frame, empty, frame.pack(self._X, self.crew)
+        return self._rows.largest_norm
+
+    def prepare(self, largest_norm: float, cache_megabytes: float | None) -> None:
+        """Agree on the arithmetic, given the largest norm of all the shards."""
+        self._largest_norm = largest_norm
+        self._rows.choose_arithmetic(largest_norm)
+        budget = default_cache_bytes(self.crew.n_threads)
+        if cache_megabytes is not None:
+            budget = int(min(cache_megabytes * 2**20, 2**60))
+        elif self._memory_limit:  # Dask pauses a worker well before its limit
+            budget = min(budget, int(0.35 * self._memory_limit))
+        self._server = ShardServer(Shard(self._rows, self.crew, budget))
+
+    def rows(self, ids: Array) -> Matrix:
+        """A copy of some rows."""
+        return self._X[ids]
+
+    def pose(self, problem: Problem) -> None:
+        """Take up this shard's part of a problem, from β = 0."""
+        self._server.shard.pose(problem)
+        self._ids, self._sources = problem.ids, RowStore(self._empty)
+        self._all_sources: FeatureRows | None = None
+        self._has_moved = np.zeros(len(problem.ids), bool)
+
+    def survey(self, n_buckets: int) -> dict[str, Any]:
+        """The extremes and counts of the active variables, and the use of the cache."""
+        self._n_buckets = n_buckets
+        return self._server.survey(n_buckets) | {"usage": self._server.shard.usage()}
+
+    def shrink(self, below: float, above: float, share: float) -> None:
+        """Freeze the idle variables, if there are enough."""
+        if self._server.shrink(below, above, share):
+            self._server.survey(self._n_buckets)
+
+    def select(self, *arguments: Any) -> tuple[Array, list[float], Matrix]:
+        """The nominees, their exposures, and the rows of those that the client does not have."""
+        members, exposures = self._server.select(*arguments)
+        unknown = members["variable"][~self._has_moved[members["variable"]]]
+        return members, exposures, self._X[self._ids[unknown]]
+
+    def move(
+        self,
+        variables: Array,
+        betas: Array,
+        new_rows: Matrix,
+        sources: Array,
+        weights: Array,
+        *rounding: Any,
+    ) -> None:
+        """Adopt new values of β. `new_rows` are the sources that have moved for the first time."""
+        self._has_moved[variables] = True
+        if new_rows.shape[0]:
+            self._sources.append(new_rows)
+            self._all_sources = None
+        ids = np.zeros(self._sources.count, np.intp)
+        ids[sources] = np.arange(len(sources))
+        self._server.use_sources(self._pack(self._sources.take(sources)), ids)
+        self._server.move(variables, betas, sources, weights, *rounding)
+
+    def thaw(self, allowance: float) -> None:
+        """Make every variable active."""
+        self._use_all_sources()
+        self._server.thaw(allowance)
+
+    def audit(self, *arguments: Any) -> dict[str, Any]:
+        """Recompute the doubtful residuals in float64."""
+        self._use_all_sources()
+        return self._server.audit(*arguments)
+
+    def total(self, bias: float) -> dict[str, Any]:
+        """This shard's terms of the objectives."""
+        return self._server.total(bias)
+
+    def residual(self) -> Array:
+        """In the order of the problem."""
+        return self._server.shard.solution()[1]
+
+    def _use_all_sources(self) -> None:
+        if self._sources.count:
+            self._all_sources = self._all_sources or self._pack(self._sources.take())
+            self._server.use_sources(self._all_sources, np.arange(self._sources.count))
+
+    def _pack(self, rows: Matrix) -> FeatureRows:
+        return self._frame.pack(rows, self.crew, self._largest_norm)

@@ -1,0 +1,87 @@
+"""Fits and predictions give the same bits in threads, forked children and joblib's workers."""
+
+import os
+import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from sklearn.base import clone
+from synthetic import many_classes, scores
+from threadpoolctl import threadpool_info
+
+from fastsvm import SVC, SVR, LinearSVC, NuSVC
+from fastsvm._problems.resources import count_threads, usable_cores
+
+X, y = many_classes(2500, 12, 3)
+MODELS = [
+    SVC(probability=True, n_jobs=2),
+    SVC(C=1e4),
+    NuSVC(),
+    SVR(n_jobs=3),
+    LinearSVC(loss="hinge"),
+]
+
+
+def outputs(model):
+    return scores(clone(model).fit(X, y), X).tobytes()
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_fits_on_many_threads(model):
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(outputs, [model] * 8)) == {outputs(model)}
+
+
+def test_one_model_predicts_on_many_threads():
+    model = SVC(C=0.1).fit(X, y)
+    batches = np.array_split(X, 50)
+    with ThreadPoolExecutor(6) as pool:
+        found = np.concatenate(list(pool.map(model.decision_function, batches)))
+    np.testing.assert_array_equal(found, clone(model).fit(X, y).decision_function(X))
+
+
+def test_overlapping_fits_give_blas_its_threads_back():
+    before = [library["num_threads"] for library in threadpool_info()]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(outputs, MODELS))
+    assert [library["num_threads"] for library in threadpool_info()] == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_forked_in_mid_fit_can_fit(tmp_path):
+    expected = [outputs(model) for model in MODELS]
+    with ThreadPoolExecutor(1) as pool, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*fork.*", DeprecationWarning)
+        children = []
+
+        def fork_once(_):
+            if not children:
+                children.append(pool.submit(fork_and_fit).result())
+
+        def fork_and_fit():
+            if child := os.fork():
+                return child
+            try:
+                (tmp_path / "found").write_bytes(pickle.dumps([outputs(model) for model in MODELS]))
+            finally:
+                os._exit(0)
+
+        SVR(n_jobs=2, callback=fork_once).fit(X, y)
+    os.waitpid(children[0], 0)
+    assert pickle.loads((tmp_path / "found").read_bytes()) == expected
+
+
+def test_joblib_workers_agree_and_share_the_cores():
+    with joblib.Parallel(n_jobs=2) as parallel:
+        fitted = parallel(joblib.delayed(clone(model).fit)(X, y) for model in MODELS)
+        (threads,) = parallel([joblib.delayed(count_threads)(None)])
+    assert [scores(model, X).tobytes() for model in fitted] == [outputs(model) for model in MODELS]
+    assert threads == max(usable_cores() // 2, 1) or "OMP_NUM_THREADS" in os.environ
+
+
+def test_default_threads_stay_within_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert (count_threads(None), count_threads(3), count_threads(-1)) == (1, 3, usable_cores())
