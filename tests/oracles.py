@@ -113,7 +113,8 @@ def kkt_violation(model, X, y=None, sample_weight=None):
     betas = np.zeros((len(coefficients), n))
     betas[:, model.support_] = coefficients
     if model.kernel == "linear" and name != "OneClassSVM":
-        # With Σβ = 0 a shift only moves the bias, and far from the origin XXᵀ would lose the digits.
+        # With Σβ = 0 a shift only moves the bias, and far from the origin XXᵀ would lose the
+        # digits.
         centre = np.median(dense(X), axis=0)
         products = betas @ (dense(X) - centre) @ (dense(X) - centre).T
         products += (dense(model.coef_) @ centre)[:, None]

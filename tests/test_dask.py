@@ -124,7 +124,8 @@ def test_the_model_needs_no_dask(client, tmp_path):
     fastsvm.save(model, tmp_path / "model.fsvm")
     (tmp_path / "model.pickle").write_bytes(pickle.dumps(model))
     code = (
-        "import sys, pickle; sys.modules['dask'] = sys.modules['distributed'] = None; import fastsvm\n"
+        "import sys, pickle; sys.modules['dask'] = sys.modules['distributed'] = None\n"
+        "import fastsvm\n"
         "for model in fastsvm.load('model.fsvm'), pickle.load(open('model.pickle', 'rb')):\n"
         "    print(repr(float(model.decision_function([[1, 2, 3]])[0])))"
     )
@@ -177,7 +178,8 @@ def die_late(report):
         os.kill(os.getpid(), 9)
 data = np.load("data.npz")
 with distributed.Client(sys.argv[1]):
-    SVC(C=10, checkpoint="state", callback=die_late).fit(da.from_array(data["X"], (700, -1)), data["y"])
+    model = SVC(C=10, checkpoint="state", callback=die_late)
+    model.fit(da.from_array(data["X"], (700, -1)), data["y"])
 """
 
 

@@ -17,7 +17,8 @@ PRELUDE = """
 import numpy as np, resource
 from fastsvm import *
 def megabytes(field):
-    return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith(field)) / 1024
+    lines = open("/proc/self/status")
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 rng = np.random.default_rng(0)
 SVC().fit(rng.normal(size=(300, 70)), rng.integers(2, size=300))
 """
@@ -69,7 +70,8 @@ def test_a_failed_allocation_is_a_memory_error(model):
         X, y = np.tile(X, (3, 1)), np.tile(y, 3)
         _, most = resource.getrlimit(resource.RLIMIT_AS)
         for spare in (0, 4, 12, 20, 30, 50, 80):
-            resource.setrlimit(resource.RLIMIT_AS, (int((megabytes("VmSize") + spare) * 2**20), most))
+            cap = int((megabytes("VmSize") + spare) * 2**20)
+            resource.setrlimit(resource.RLIMIT_AS, (cap, most))
             try:
                 {model}.set_params(max_time=0.3).fit(X, y)
                 print("fitted")

@@ -55,7 +55,7 @@ def make_case(
     kernels=(*BOUNDED_KERNELS, "linear", "poly", "sigmoid"),
     hostile=True,
 ):
-    """A problem built from `pick(options)`'s choices. Without `hostile`, its optimum is well-conditioned."""
+    """A problem built from `pick(options)`'s choices. Without `hostile`, it is well-conditioned."""
     rng = np.random.default_rng(pick(range(2**32)))
     model = pick(estimators)(n_jobs=1)
     n, d = pick([4, 9, 20, 40, 40, 100, 520] if hostile else [9, 20, 60]), pick([1, 2, 5, 17, 70])
@@ -81,8 +81,10 @@ def make_case(
         "degree": [3, 2],
         "shrinking": [True, False],
         "fit_intercept": [True, False],
-        "loss": ["hinge", "squared_hinge"] if is_classifier(model) else ["epsilon_insensitive", "squared_epsilon_insensitive"],
-    }  # fmt: skip
+        "loss": ["hinge", "squared_hinge"]
+        if is_classifier(model)
+        else ["epsilon_insensitive", "squared_epsilon_insensitive"],
+    }
     model.set_params(
         **{name: pick(values) for name, values in options.items() if name in model.get_params()}
     )

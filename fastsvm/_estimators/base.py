@@ -29,10 +29,10 @@ from .._solvers.problem import Settings
 from .._solvers.report import Report
 from .inputs import as_numeric, as_queries, describe_features
 
+FEATURE_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 # Fitted attributes that only some data or files give, and that the next fit must not inherit.
 _OCCASIONAL_ATTRIBUTES = (
-    "n_features_in_",
-    "feature_names_in_",
+    *FEATURE_ATTRIBUTES,
     "libsvm_calibration_",
     "target_name_",
     "first_index_",

@@ -244,7 +244,7 @@ class Search(BaseSVM):
         outcomes: list[Outcome | None],
         monitor: Monitor,
     ) -> None:
-        """Fit on all rows in the time left. If that may be too little, start from a fold's model."""
+        """Fit on all rows in the time left. If that is short, start from a fold's model."""
         usual = estimator.get_params()
         if self.max_time is not None or monitor.stopped:
             left = 0.0 if monitor.stopped else self.max_time - monitor.seconds()
@@ -279,9 +279,11 @@ class Search(BaseSVM):
 def _run_remotely(
     judge: Judge, job: Any, settings: Settings, n_jobs: int | None, deadline: float
 ) -> Any:
-    left = deadline - time.time()
+    (kernel, folds, grid), left = job, deadline - time.time()
     monitor = Monitor(settings.tol, None if left == math.inf else left)
-    return judge.run(*job, replace(settings, n_threads=count_threads(n_jobs)), monitor)
+    return judge.run(
+        kernel, folds, grid, replace(settings, n_threads=count_threads(n_jobs)), monitor
+    )
 
 
 class SVCCV(ClassifierMixin, Search):
@@ -371,7 +373,7 @@ class SVRCV(RegressorMixin, Search):
     epsilons : sequence or None
         The tube widths to try. None chooses them from the targets' spread.
 
-    The others and the attributes are as for `SVCCV`, with `epsilon_` too and R² as the default score.
+    The others and the attributes are as for `SVCCV`, plus `epsilon_`. The default score is R².
     """
 
     _plain, score = SVR, Search.score

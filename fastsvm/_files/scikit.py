@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 import fastsvm
 
 from .._arrays import Matrix, csr, is_sparse
+from .._estimators.base import FEATURE_ATTRIBUTES
 from .._estimators.classifiers import gives_probabilities
-from .._estimators.inputs import FEATURE_ATTRIBUTES
 from .._kernel.kernel import Kernel
 from .._models.model import Model
 from .estimators import NAMES, libsvm_calibration, parameters_for, plain_class, winner

@@ -1,1 +1,1 @@
-"""Kernel rows: how rows are stored, and how threads and vector loops turn them into kernel values."""
+"""Kernel rows: their storage, and the threads and vector loops that give kernel values."""

@@ -43,7 +43,9 @@ cdef class ColumnCache:
 
     cdef void clear(self) noexcept nogil
     cdef int swap(self, Index front, Index back) except -1 nogil
-    cdef int square(self, const Index* keys, const Index* positions, const Index* ids, Index n, char* out) except -1 nogil
+    cdef int square(
+        self, const Index* keys, const Index* positions, const Index* ids, Index n, char* out
+    ) except -1 nogil
     cdef int _prepare(self, const Index* keys, Index n_keys) except -1 nogil
     cdef void _gather(self, Index k) noexcept nogil
     cdef int _missing_rows(self, Index task, char* scratch) except -1 nogil

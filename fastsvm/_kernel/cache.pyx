@@ -102,7 +102,9 @@ cdef class ColumnCache:
         cdef void** rows = <void**>scratch
         for k in range(<Index>self.missing.size()):
             rows[k] = at(self.out, self.missing[k] * self.stride + first, self.precise)
-        return self._compute(self.ids + first, min(self.strip_rows, self.n_keys - first), rows, scratch + self._pointer_bytes())
+        return self._compute(
+            self.ids + first, min(self.strip_rows, self.n_keys - first), rows, scratch + self._pointer_bytes()
+        )
 
     cdef inline Index _pointer_bytes(self) noexcept nogil:
         return round_up(16 * self.n_keys, 64)

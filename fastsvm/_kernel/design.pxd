@@ -21,7 +21,9 @@ cdef class Design:
     cdef int add_outer(
         self, const Index* ids, const double* weights, Index n, double sign, double* lower, Crew crew, Buffer scratch
     ) except -1 nogil
-    cdef int multiply_into(self, const Index* ids, Index n, const double* vector, double* out, Crew crew) except -1 nogil
+    cdef int multiply_into(
+        self, const Index* ids, Index n, const double* vector, double* out, Crew crew
+    ) except -1 nogil
     cdef int add_rows(
         self, const Index* ids, const double* weights, Index n, double* vector, Crew crew, Buffer scratch
     ) except -1 nogil

@@ -59,12 +59,16 @@ cdef class Design:
     def squared_norms(self, Crew crew not None):
         """Of every row, without the intercept."""
         norms = np.empty(self.n_rows)
-        cdef Job job = Job(<void*>self, NULL, NULL, doubles(norms, self.n_rows), self.n_rows, 1 + <Index>(TASK_WORK / self.row_cost))
+        cdef Job job = Job(
+            <void*>self, NULL, NULL, doubles(norms, self.n_rows), self.n_rows, 1 + <Index>(TASK_WORK / self.row_cost)
+        )
         with nogil:
             crew.run(_measure_some, &job, count_of(job.n, job.task_rows), 2 * job.n * self.row_cost, 0)
         return norms
 
-    cdef int multiply_into(self, const Index* ids, Index n, const double* vector, double* out, Crew crew) except -1 nogil:
+    cdef int multiply_into(
+        self, const Index* ids, Index n, const double* vector, double* out, Crew crew
+    ) except -1 nogil:
         cdef Job job = Job(<void*>self, ids, vector, out, n, 1 + <Index>(TASK_WORK / self.row_cost))
         return crew.run(_multiply_some, &job, count_of(n, job.task_rows), n * self.row_cost, 0)
 
@@ -185,7 +189,8 @@ cdef class DenseDesign(Design):
                 self.prefetch(ids[min(first + k + 6, n - 1)])
                 root = sqrt(weights[first + k])
                 loops(True).convert(
-                    self.row(ids[first + k]), self.is_double, self.shift_data, root, width - 1, False, job.rows + k * width
+                    self.row(ids[first + k]), self.is_double, self.shift_data, root, width - 1, False,
+                    job.rows + k * width
                 )
                 job.rows[k * width + width - 1] = root * self.intercept
             crew.run(_add_outer_block, &job, n_blocks * n_blocks, job.n_rows * self.outer_cost, 0)
@@ -269,14 +274,18 @@ cdef class SparseDesign(Design):
         for r in range(n):
             end = self.starts[ids[r] + 1]
             for k in range(self.starts[ids[r]], end):
-                self._add_from(k, end, sign * weights[r] * get(self.values, k, self.is_double), lower + self.columns[k] * width)
+                self._add_from(
+                    k, end, sign * weights[r] * get(self.values, k, self.is_double), lower + self.columns[k] * width
+                )
             lower[width * width - 1] += sign * weights[r] * self.intercept * self.intercept
             if r % 64 == 0:
                 crew.spend(64 * self.outer_cost)
         return 0
 
 
-cdef inline double _sparse_dot(const real* values, const int32_t* columns, Index n, const double* vector) noexcept nogil:
+cdef inline double _sparse_dot(
+    const real* values, const int32_t* columns, Index n, const double* vector
+) noexcept nogil:
     cdef double a = 0, b = 0, c = 0, d = 0  # four sums, so that the additions overlap
     cdef Index k = 0
     while k + 4 <= n:

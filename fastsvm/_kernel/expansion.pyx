@@ -64,7 +64,9 @@ cdef class Expansion:
         for k in range(n if ids is None else 0):
             every.push_back(k)
         if n:
-            self.add_sums(queries, every.data() if ids is None else indices(ids, n), n, doubles(sums, n * self.n_outputs), crew)
+            self.add_sums(
+                queries, every.data() if ids is None else indices(ids, n), n, doubles(sums, n * self.n_outputs), crew
+            )
         return sums
 
     cdef int add_sums(self, Rows queries, const Index* ids, Index n, double* out, Crew crew) except -1:
@@ -95,6 +97,7 @@ cdef class GroupedExpansion(Expansion):
         super().__init__(vectors, ids, None, precise, crew)
         cdef Index n = len(ids), width = loops(precise).dense_width, first = 0, group, end = 0, lane, c, corner
         cdef int exponent
+        cdef double weight
         cdef Run run
         self.depth, self.n_outputs = len(coefficients), outputs.max() + 1
         self.padded, self.outputs = round_up(self.depth, width), outputs.ravel().tolist()
@@ -114,7 +117,8 @@ cdef class GroupedExpansion(Expansion):
                 for c in range(self.padded):
                     corner = run.coefficients + c // width * width * run.count + c % width
                     for lane in range(run.count):
-                        put(panels, corner + lane * width, weights[c * n + first + lane] / self.factor if c < self.depth else 0, precise)
+                        weight = weights[c * n + first + lane] / self.factor if c < self.depth else 0
+                        put(panels, corner + lane * width, weight, precise)
                 first += run.count
 
     cdef int add_sums(self, Rows queries, const Index* ids, Index n, double* out, Crew crew) except -1:
@@ -135,13 +139,17 @@ cdef class GroupedExpansion(Expansion):
                 )
         return 0
 
-    cdef void _weigh(self, Run run, const char* values, Index stride, Index n_rows, char* products, double* out) noexcept nogil:
+    cdef void _weigh(
+        self, Run run, const char* values, Index stride, Index n_rows, char* products, double* out
+    ) noexcept nogil:
         """A product of matrices is a linear tile, with the vectors as features and outputs as lanes."""
         cdef Tile tile = storing_tile(self.consecutive.data(), n_rows, self.depth, products, self.padded)
         cdef const Index* outputs = self.outputs.data() + run.group * self.depth
         cdef double* sums = <double*>products + STRIP_ROWS * self.padded
         cdef Index r, c
-        tile.form, tile.n_features, tile.values, tile.row_stride = DOT, run.count, at(values, run.first, self.precise), stride
+        tile.form, tile.n_features, tile.values, tile.row_stride = (
+            DOT, run.count, at(values, run.first, self.precise), stride
+        )
         tile.panels = at(self.panels.data, run.coefficients, self.precise)
         tile.lane_offsets = tile.row_offsets = self.zeros.data()
         loops(self.precise).dense_tile(&tile)
@@ -156,7 +164,9 @@ cdef class GroupedExpansion(Expansion):
 cdef int _evaluate_strip(void* context, Index task, char* scratch) except -1 nogil:
     cdef Job job = (<Job*>context)[0]
     cdef Index first = task * job.task_rows, stride = (<Lanes>job.lanes).padded + 16, done = 0, k
-    cdef Tile tile = storing_tile(job.ids + first, min(job.task_rows, job.n_rows - first), (<Lanes>job.lanes).count, scratch, stride)
+    cdef Tile tile = storing_tile(
+        job.ids + first, min(job.task_rows, job.n_rows - first), (<Lanes>job.lanes).count, scratch, stride
+    )
     cdef Index n_rows = tile.n_rows
     cdef char* products = scratch + 8 * job.task_rows * stride
     cdef Index padded = (<GroupedExpansion>job.expansion).padded
@@ -165,8 +175,11 @@ cdef int _evaluate_strip(void* context, Index task, char* scratch) except -1 nog
     while done < n_rows:
         for k in range(job.first_run, job.end_run):
             (<GroupedExpansion>job.expansion)._weigh(
-                (<GroupedExpansion>job.expansion).runs[k], at(scratch, done * stride, (<Lanes>job.lanes).precise), stride,
-                min(STRIP_ROWS, n_rows - done), products, job.out + (first + done) * (<GroupedExpansion>job.expansion).n_outputs,
+                (<GroupedExpansion>job.expansion).runs[k], at(
+                    scratch, done * stride, (<Lanes>job.lanes).precise
+                ), stride,
+                min(STRIP_ROWS, n_rows - done), products,
+                job.out + (first + done) * (<GroupedExpansion>job.expansion).n_outputs,
             )
         done += STRIP_ROWS
     return 0

@@ -100,7 +100,7 @@ def plan_frame(
 
 
 def design_rows(X: Matrix, intercept: float | None = None, centre: bool = True) -> Design:
-    """Rows for the linear solver. Without a given `intercept`, the bias is free and absorbs a shift."""
+    """Rows for the linear solver. Without an `intercept`, the free bias absorbs a shift."""
     n, d = X.shape
     centre, constant = centre and intercept is None, 1.0 if intercept is None else intercept
     if not is_sparse(X):

@@ -115,7 +115,9 @@ cdef class SparseRows(FeatureRows):
         cdef Index* bounds = self.bounds + row * (self.n_bands + 1)
         bounds[0], bounds[self.n_bands] = self.starts[row], common
         for k in range(1, self.n_bands):
-            bounds[k] = lower_bound(self.columns + bounds[k - 1], self.columns + common, k * self.band_width) - self.columns
+            bounds[k] = lower_bound(
+                self.columns + bounds[k - 1], self.columns + common, k * self.band_width
+            ) - self.columns
 
     cdef inline Index common_end(self, Index row) noexcept nogil:
         return self.bounds[row * (self.n_bands + 1) + self.n_bands]

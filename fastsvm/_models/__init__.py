@@ -1,1 +1,1 @@
-"""Whole models, from several problems or one: fitting, scores and probabilities, without scikit-learn."""
+"""Whole models: fitting, validation, scores and probabilities, without scikit-learn."""

@@ -111,6 +111,12 @@ def assemble(
         )
     n_features = None if kernel.name == "callable" else X.shape[1]
     return Model(
-        kernel, n_features, support.astype(np.int32 if trainer.n_rows < 2**31 else np.int64), vectors,
-        n_support.astype(np.int32), dual_coef, np.array(intercepts, np.float64), coef,
-    )  # fmt: skip
+        kernel,
+        n_features,
+        support.astype(np.int32 if trainer.n_rows < 2**31 else np.int64),
+        vectors,
+        n_support.astype(np.int32),
+        dual_coef,
+        np.array(intercepts, np.float64),
+        coef,
+    )

@@ -17,14 +17,14 @@ cdef double LEAST_PROBABILITY = 1e-7
 
 def tally(scores, Index n_classes, bint with_confidence):
     """Each class's votes. Its summed scores, squeezed into (−⅓, ⅓), may be added to break ties."""
-    cdef Index n = len(scores), row, first, second, pair
+    cdef Index n = len(scores), _, first, second, pair
     votes = np.zeros((n, n_classes))
     cdef const double* score = doubles(scores, n * (n_classes * (n_classes - 1) // 2))
     cdef double* vote = doubles(votes, n * n_classes)
     cdef vector[double] sums
     cdef Index wins
     with nogil:
-        for row in range(n):
+        for _ in range(n):
             sums.assign(n_classes, 0)
             pair = 0
             for first in range(n_classes):

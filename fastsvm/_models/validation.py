@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -185,16 +185,10 @@ def _walk(
 ) -> list[_Step]:
     """Solve one pair's problem on one fold for each setting in turn."""
     task, monitor, shares = fold.task, worker.trainer.monitor, fold.shares[ids]
-    pose: Callable[[Array, float], Problem]
     level, sign = 0.0, -1.0  # a two-class score is positive for the pair's second class
     if task.classes is None:
         level, sign = central_value(task.y[fold.weights > 0]), 1.0
-        pose = lambda bounds, epsilon: formulations.regression(
-            ids, task.y[ids] - level, bounds, epsilon
-        )
-    elif set(pair) <= set(fold.present.tolist()):
-        pose = lambda bounds, _: formulations.classification(ids, signs, bounds)
-    else:
+    elif not set(pair) <= set(fold.present.tolist()):
         return []
     places = ids.searchsorted(fold.test) if task.classes is None or len(task.classes) == 2 else None
 
@@ -203,7 +197,11 @@ def _walk(
     for C, epsilon in settings:
         if not monitor.seconds_left():
             break
-        started, problem = time.perf_counter(), pose(formulations.scaled_bounds(C, shares), epsilon)
+        started, bounds = time.perf_counter(), formulations.scaled_bounds(C, shares)
+        if task.classes is None:
+            problem = formulations.regression(ids, task.y[ids] - level, bounds, epsilon)
+        else:
+            problem = formulations.classification(ids, signs, bounds)
         problem.hard = math.inf == C
         problem.audited = False
         if last and last[0] < C < math.inf:
@@ -228,7 +226,7 @@ def _walk(
 def _continued(problem: Problem, last: Problem, result: Result, ratio: float) -> Problem:
     """Start from the solution for a smaller C.
 
-    Variables at a bound tend to stay there, which scaling β keeps. Free ones tend to keep their values.
+    Variables at a bound tend to stay there, as scaling β has them. Free ones keep their values.
     """
     beta = result.beta
     n_bound = np.count_nonzero((beta != 0) & ((beta == last.high) | (beta == last.low)))

@@ -63,7 +63,7 @@ def nu_classification(
 
 
 def as_c_classification(problem: Problem, result: Result, largest_value: float) -> Problem:
-    """Rescale a ν-SVC result in place to a margin of 1, and return the C-SVC problem that it solves."""
+    """Rescale a ν-SVC result in place to a margin of 1. Returns the C-SVC problem it solves."""
     assert problem.groups is not None
     total, report = float(np.abs(result.beta).sum()), result.report
     margin, bias = (result.biases[1] - result.biases[0]) / 2, sum(result.biases) / 2

@@ -34,7 +34,8 @@ def as_inputs(X: Any, kernel: Any) -> Any:
     X = as_features(X)
     if kernel == "precomputed" and X.shape[0] != X.shape[1]:
         raise ValueError(
-            f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix."
+            "Precomputed matrix must be a square matrix. "
+            f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
         )
     return X
 

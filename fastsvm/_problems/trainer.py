@@ -1,4 +1,4 @@
-"""Packs one data set once, and solves any number of problems on it with the solver that suits each."""
+"""Packs one data set once, and solves any number of problems on it, in turn or side by side."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._arrays import Array, n_rows, take
+from .._kernel.crew import Crew
 from .._kernel.design import Design
 from .._kernel.frame import design_rows
 from .._kernel.kernel import Kernel

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 # Up to this many rows, going on from `tol` to the rounding floor takes about a millisecond.
 EXACT_ROWS = 500
-# Under the linear kernel: up to the first, SMO is the quickest way unless C‖x‖² makes it crawl. Up to
+# Under the linear kernel: up to the first, SMO is the quickest way unless C‖x‖² makes it crawl.
+# Up to
 # the second, it is the quickest for wide problems that defeat coordinate descent.
 _FEW_ROWS, _AFFORDABLE_ROWS = 1000, 50_000
 _CRAWLING_PRODUCT = 1e4

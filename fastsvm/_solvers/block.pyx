@@ -59,7 +59,9 @@ cdef class Block:
 
         # Slopes are centred and measured in units of the first violation, so float32 holds them.
         for g in range(self.n_groups):
-            rises[g], falls[g] = at(diagonal, (1 + 2 * g) * padded, precise), at(diagonal, (2 + 2 * g) * padded, precise)
+            rises[g], falls[g] = (
+                at(diagonal, (1 + 2 * g) * padded, precise), at(diagonal, (2 + 2 * g) * padded, precise)
+            )
             for i in range(padded):
                 put(rises[g], i, -vector.absent, precise)
                 put(falls[g], i, vector.absent, precise)
@@ -68,7 +70,9 @@ cdef class Block:
             typical += fabs(get(diagonal, i, precise)) / n
         for i in range(n):
             g = members[i].group
-            self._move(i, members[i].beta, (members[i].residual - middle(top[g], bottom[g])) / unit, rises[g], falls[g], unit)
+            self._move(
+                i, members[i].beta, (members[i].residual - middle(top[g], bottom[g])) / unit, rises[g], falls[g], unit
+            )
         for g in range(self.n_groups):
             extremes[g] = vector.advance(diagonal, diagonal, 0, rises[g], falls[g], padded)
         goal = max(goal / unit, reduction)
@@ -114,7 +118,9 @@ cdef class Block:
                 extremes[g] = vector.advance(row_i, row_j, step / unit, rises[g], falls[g], padded)
         return 0
 
-    cdef inline void _move(self, Index k, double beta, double residual, char* rise, char* fall, double unit) noexcept nogil:
+    cdef inline void _move(
+        self, Index k, double beta, double residual, char* rise, char* fall, double unit
+    ) noexcept nogil:
         cdef Member* member = &self.members[k]
         cdef double absent = loops(self.precise).absent, epsilon = self.epsilon / unit
         member.beta = beta

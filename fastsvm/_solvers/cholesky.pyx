@@ -48,9 +48,14 @@ cdef class Cholesky:
         while self.panel < size:
             self.panel_end, n_below = min(self.panel + PANEL, self.size), size - self.panel
             if self.panel:
-                self.crew.run(_update_panel, <void*>self, count_of(size - self.panel, CHUNK), 0.05 * n_below * min(PANEL, n_below) * self.panel, 0)
+                self.crew.run(
+                    _update_panel, <void*>self, count_of(size - self.panel, CHUNK),
+                    0.05 * n_below * min(PANEL, n_below) * self.panel, 0,
+                )
             self._factor_diagonal()
-            self.crew.run(_solve_panel, <void*>self, count_of(size - self.panel_end, CHUNK), 0.1 * n_below * PANEL * PANEL, 0)
+            self.crew.run(
+                _solve_panel, <void*>self, count_of(size - self.panel_end, CHUNK), 0.1 * n_below * PANEL * PANEL, 0
+            )
             self.panel = self.panel_end
         return 0
 

@@ -63,7 +63,8 @@ def descend(Design design not None, Crew crew not None, state, double goal, doub
             if low[k] < high[k]:
                 residual = diagonal[k] if diagonal else 0
                 coordinates.push_back(Coordinate(
-                    ids[k], k, beta[k], low[k], high[k], target[k], residual, max(norms[k] + residual + penalty, 1e-300) / RELAXATION
+                    ids[k], k, beta[k], low[k], high[k], target[k], residual,
+                    max(norms[k] + residual + penalty, 1e-300) / RELAXATION
                 ))
         n = n_active = coordinates.size()
         each = coordinates.data()

@@ -69,7 +69,9 @@ cdef class FactoredCurvature(Curvature):
         self.held_ids, self.held_weights = self.ids, self.weights
         return 0
 
-    cdef Index _list_difference(self, vector[Index]& ids, vector[double]& weights, vector[Index]& without) except -1 nogil:
+    cdef Index _list_difference(
+        self, vector[Index]& ids, vector[double]& weights, vector[Index]& without
+    ) except -1 nogil:
         cdef Index k
         self.changed_ids.clear()
         self.changed_weights.clear()

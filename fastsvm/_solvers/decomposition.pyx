@@ -223,7 +223,9 @@ cdef class Decomposition:
         cdef Audit audit
         cdef Scope scope = EVERY_ROW if self.polishes else DECIDING
         # The harder the problem, the more float32 blurs the objectives, and the less this adds.
-        cdef double work = 2.3 * self.variables.value_cost * self.survey.n_support * (self.survey.n_support - self.survey.n_free)
+        cdef double work = (
+            2.3 * self.variables.value_cost * self.survey.n_support * (self.survey.n_support - self.survey.n_free)
+        )
         if scope == DECIDING and self.violation <= self._tolerance() and work < 0.05 * self.pacing.work:
             scope = SUPPORT
         audit.n_recomputed = self.audits or self._drift_error() > self._final_goal()

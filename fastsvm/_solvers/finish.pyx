@@ -73,7 +73,7 @@ cdef class ActiveSet:
             if violation <= goal:
                 break
             # Near the rounding floor the violation stops falling and the gain is noise.
-            n_idle = 0 if violation < 0.5 * least or self.block.gain > 0 and self.last_gain > 1e-12 * self.block.gain else n_idle + 1
+            n_idle = 0 if violation < 0.5 * least or self.last_gain > 1e-12 * self.block.gain > 0 else n_idle + 1
             least = min(least, violation)
             self._resolve_slopes()
             while self._may_go_on():
@@ -270,8 +270,12 @@ cdef class ActiveSet:
             return violation
 
         for k in range(n):
-            rise = self.residual[k] + rise_offset(members[k].beta, members[k].high, epsilon) - self.bias[members[k].group]
-            fall = self.residual[k] + fall_offset(members[k].beta, members[k].low, epsilon) - self.bias[members[k].group]
+            rise = (
+                self.residual[k] + rise_offset(members[k].beta, members[k].high, epsilon) - self.bias[members[k].group]
+            )
+            fall = (
+                self.residual[k] + fall_offset(members[k].beta, members[k].low, epsilon) - self.bias[members[k].group]
+            )
             if not self.is_in[k] and max(rise, -fall) > 0.25 * goal:
                 violators.push_back(pair[double, Index](min(-rise, fall), k))
         sort(violators.begin(), violators.end())

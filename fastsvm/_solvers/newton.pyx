@@ -219,4 +219,6 @@ cdef class ProximalNewton:
                 self.curvature.weights.push_back(row.penalty * per_sigma)
         self.distance += distance
         self.crew.spend(8.0 * n)
-        return self.design.add_rows(self.changed_ids.data(), self.changes.data(), n_changed, self.carried, self.crew, self.scratch)
+        return self.design.add_rows(
+            self.changed_ids.data(), self.changes.data(), n_changed, self.carried, self.crew, self.scratch
+        )

@@ -91,7 +91,9 @@ cdef class Pacing:
         if moves.n_released > 0.85 * moves.n_bound and self.strain < 1:
             self.appetite = min(1.5 * self.appetite, 8)
         else:  # and where kernel values are costly, idle members are too
-            self.appetite = max(self.appetite / 1.5, 0.7 if self.variables.caches and moves.n_released < 0.35 * moves.n_bound else 2)
+            self.appetite = max(
+                self.appetite / 1.5, 0.7 if self.variables.caches and moves.n_released < 0.35 * moves.n_bound else 2
+            )
 
         cdef double value_cost = self.variables.value_cost * (2.3 if block.precise else 1)
         cdef double work = block.n_steps * (60 + 0.3 * size) + 0.5 * (size * size + moves.n_moved * survey.n_active) * (

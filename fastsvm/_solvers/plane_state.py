@@ -20,7 +20,7 @@ from .report import Report
 class PlaneState:
     """z = (w, b) is the model and β its multipliers. At the optimum, `carried` = Σβx agrees with z.
 
-    Keeping z apart from β is what keeps the model optimal when Σβx loses its digits to cancellation.
+    Keeping z apart from β keeps the model optimal when Σβx loses its digits to cancellation.
     """
 
     def __init__(self, problem: Problem, design: Design, squared_norms: Array, crew: Crew) -> None:
@@ -33,6 +33,7 @@ class PlaneState:
 
         # Each row's share of the penalty is at most 1, and D times that share is `softness`.
         self.softness, self.bound = 0.0, math.inf
+        self.weight: Array
         if problem.diagonal is not None:
             self.softness = float(problem.diagonal.min())
             self.weight, self.bound = self.softness / problem.diagonal, 1 / self.softness
@@ -148,7 +149,7 @@ class PlaneState:
             self.residual -= change
 
     def _noise(self, band: float) -> float:
-        """What rounding in someone else's Σβx, over the unshifted rows, could add to the violation."""
+        """What rounding in someone else's Σβx, of unshifted rows, could add to the violation."""
         shift, norms = self._design.shift, self.squared_norms
         constant = 0.0 if self.has_equality else self._design.intercept**2
         squares = np.square(self.beta)

@@ -12,7 +12,7 @@ ROUGH_TOL = 0.05
 
 @dataclass(slots=True)
 class Problem:
-    """The package's problem over the rows `ids`. Vectors are contiguous float64, with low ≤ 0 ≤ high."""
+    """The problem over the rows `ids`. Vectors are contiguous float64, with low ≤ 0 ≤ high."""
 
     ids: Array
     target: Array

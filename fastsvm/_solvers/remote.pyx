@@ -21,7 +21,9 @@ from .totals cimport Totals
 from .variables cimport Audit, Scope, Survey, Variables
 
 MEMBER = np.dtype(
-    [("variable", np.intp), *[(name, float) for name in "beta start low high residual magnitude".split()], ("group", np.intc)],
+    [("variable", np.intp)]
+    + [(name, float) for name in ("beta", "start", "low", "high", "residual", "magnitude")]
+    + [("group", np.intc)],
     align=True,
 )
 assert MEMBER.itemsize == sizeof(Member)

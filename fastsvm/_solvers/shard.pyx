@@ -14,10 +14,9 @@ from .._kernel.memory cimport doubles, elements, indices
 from .._kernel.rows cimport Rows
 from .._kernel.sweep cimport Sweep
 from .block cimport Member
-from .slopes cimport MAX_BLOCK, fall_offset, is_free, rise_offset
+from .slopes cimport fall_offset, is_free, rise_offset
 from .totals cimport Totals, add_variable
 from .variables cimport EVERY_ROW, SUPPORT, Audit, Scope, Survey
-
 
 
 @cython.final
@@ -178,7 +177,9 @@ cdef class Shard(Variables):
                 self._choose_if_free(position)
             n_kept = self.positions.size()
             for side in range(2 * self.n_groups):
-                self._choose_violators(side, (n_kept + n_new - self.positions.size()) // (2 * self.n_groups - side), greed)
+                self._choose_violators(
+                    side, (n_kept + n_new - self.positions.size()) // (2 * self.n_groups - side), greed
+                )
 
         self.recent.clear()
         for position in self.positions:
@@ -198,7 +199,9 @@ cdef class Shard(Variables):
             block.exposure[precision] = 0
             for k in range(16 if self.positions.size() else 0):
                 position = self.positions[k * self.positions.size() // 16]
-                block.exposure[precision] += self.gradient.sweep.rows.exposure(self.gradient.ids[position], precision) / 16
+                block.exposure[precision] += (
+                    self.gradient.sweep.rows.exposure(self.gradient.ids[position], precision) / 16
+                )
         return self.gradient.sweep.crew.spend(40.0 * self.positions.size())
 
     cdef inline int _choose(self, Index position) except -1 nogil:
@@ -216,7 +219,7 @@ cdef class Shard(Variables):
 
     cdef int _choose_violators(self, int side, Index count, double greed) except -1 nogil:
         """The worst violators on one side or, if `greed` is below 1, any with that share of the worst."""
-        cdef Index n = self.gradient.n_active, end = self.positions.size() + count, b, n_over = 0, position
+        cdef Index n = self.gradient.n_active, end = self.positions.size() + count, b, _, n_over = 0, position
         cdef Index stride = <Index>(0.6180339887498949 * n) | 1
         cdef int g = side // 2
         cdef double sign = -1 if side % 2 else 1, worst = self.extremes[side]
@@ -238,7 +241,7 @@ cdef class Shard(Variables):
                 self._choose(self.ranking[b].second)
         # Golden-ratio steps spread the visits evenly, whatever the order of the rows.
         position = self.cursor % n
-        for b in range(n if plentiful else 0):
+        for _ in range(n if plentiful else 0):
             position += stride - (n if position + stride >= n else 0)
             if sign * residual[position] + offsets[position] > threshold:
                 if <Index>self.positions.size() == end:
@@ -255,7 +258,9 @@ cdef class Shard(Variables):
         for k in range(n):
             self.block_ids[k], self.block_keys[k] = self.gradient.ids[self.positions[k]], self.order[self.positions[k]]
         if self.caches and precise == self.gradient.cache.precise:
-            return self.gradient.cache.square(self.block_keys.data(), self.positions.data(), self.block_ids.data(), n, out)
+            return self.gradient.cache.square(
+                self.block_keys.data(), self.positions.data(), self.block_ids.data(), n, out
+            )
         return self.gradient.sweep.square(self.block_ids.data(), n, precise, out)
 
     cdef int move(self, Block block, bint precise) except -1 nogil:
@@ -273,7 +278,9 @@ cdef class Shard(Variables):
         cdef bint idle = True
         cdef int g
         for g in range(self.n_groups):
-            idle &= (residual + self.rise_offsets[g][position] < below[g]) & (residual - self.fall_offsets[g][position] > above[g])
+            idle &= (
+                residual + self.rise_offsets[g][position] < below[g]
+            ) & (residual - self.fall_offsets[g][position] > above[g])
         return idle
 
     cdef int shrink(self, const double* below, const double* above, double share) except -1 nogil:
@@ -324,9 +331,13 @@ cdef class Shard(Variables):
             clearance = INFINITY
             for g in range(self.n_groups):
                 if self.rise_offsets[g][position] > -INFINITY:
-                    clearance = min(clearance, top[g] - self.gradient.residual[position] - self.rise_offsets[g][position])
+                    clearance = min(
+                        clearance, top[g] - self.gradient.residual[position] - self.rise_offsets[g][position]
+                    )
                 if self.fall_offsets[g][position] > -INFINITY:
-                    clearance = min(clearance, self.gradient.residual[position] - self.fall_offsets[g][position] - bottom[g])
+                    clearance = min(
+                        clearance, self.gradient.residual[position] - self.fall_offsets[g][position] - bottom[g]
+                    )
             noise = size * self.gradient.sweep.rows.exposure(self.gradient.ids[position], True)
             noise += DBL_EPSILON * fabs(self.gradient.residual[position])
             out.noise = max(out.noise, 2 * (noise - clearance))

@@ -22,7 +22,7 @@ _TIME_SHARE, _LEAST_SECONDS = 0.02, 0.5
 class Checkpoint:
     """The latest β of each problem of a fit.
 
-    A β is only ever a start, so one that belongs to other rows can cost time but not change the answer.
+    A β is only ever a start, so one from other rows can cost time but not change the answer.
     """
 
     def __init__(self, path: str | os.PathLike[str], kernel: Kernel) -> None:

@@ -29,7 +29,7 @@ class WorkerLost(Exception):
 
 
 class Cluster:
-    """Equal runs of X's rows, one for each worker. A context manager, which frees them at its end."""
+    """Equal runs of X's rows, one for each worker. Leaving its `with` block frees them."""
 
     def __init__(self, client: Client, X: Any, n_jobs: int | None) -> None:
         self._client, self._X, self._n_jobs = client, X, n_jobs
@@ -173,7 +173,7 @@ class Cluster:
 
 
 def _in_background(function: Callable[..., Any], *arguments: Any, **options: Any) -> Future[Any]:
-    """A call to a dead worker blocks until Dask's timeout, which nothing should have to wait for."""
+    """A call to a dead worker blocks until Dask's timeout, which the fit must not wait for."""
     future: Future[Any] = Future()
 
     def run() -> None:

@@ -78,10 +78,18 @@ class Shards:
         kept, new = n_kept * free / free.sum(), n_new * active / active.sum()
         if active.sum() <= n_kept + n_new:
             kept = active
-        answers = self._cluster.call([
-            ("select", math.ceil(quotas[0]), max(math.ceil(quotas[1]), _LEAST_QUOTA), greed, *self._extremes)
-            for quotas in zip(kept, new, strict=True)
-        ])  # fmt: skip
+        answers = self._cluster.call(
+            [
+                (
+                    "select",
+                    math.ceil(quotas[0]),
+                    max(math.ceil(quotas[1]), _LEAST_QUOTA),
+                    greed,
+                    *self._extremes,
+                )
+                for quotas in zip(kept, new, strict=True)
+            ]
+        )
         for (members, _, _), part in zip(answers, self._parts, strict=True):
             members["variable"] = part[members["variable"]]
         members = np.concatenate([answer[0] for answer in answers], dtype=answers[0][0].dtype)
