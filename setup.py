@@ -1,9 +1,12 @@
 """Builds the compiled modules. Everything else about the package is in pyproject.toml.
 
-FASTSVM_CHECKED=1 turns on bounds checks. FASTSVM_SANITIZE names sanitizers, as in "address,undefined".
+FASTSVM_CHECKED=1 turns on bounds checks.
+FASTSVM_SANITIZE names sanitizers, as in "address,undefined".
 """
 
 import os
+import platform
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,10 +23,13 @@ X86_SETS = {
     "avx2": ["-mavx2", "-mfma"],
     "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
 }
+if sys.platform == "darwin":
+    # A universal Python would compile for two architectures at once, which share no vector flags.
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
 
 
 def instruction_sets() -> dict[str, list[str]]:
-    target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
+    target = os.environ.get("ARCHFLAGS", "").strip() or sysconfig.get_platform()
     return {"baseline": []} | (X86_SETS if target.endswith(("x86_64", "amd64")) else {})
 
 
@@ -42,7 +48,8 @@ class BuildExtensions(build_ext):
             links += ["-pthread", *([f"-fsanitize={SANITIZE}"] if SANITIZE else [])]
             flags += ["-std=c++17", "-fvisibility=hidden", "-g0", "-Wno-uninitialized", *links]
             if SANITIZE:
-                flags += ["-O1", "-g1", "-fno-sanitize-recover=all"]
+                # Instrumenting the unrolled tiles would take minutes.
+                flags += ["-O1", "-g1", "-fno-sanitize-recover=all", "-DUNROLL="]
         if CHECKED:
             flags.append("-D_GLIBCXX_ASSERTIONS")
 

@@ -24,7 +24,9 @@
 #endif
 
 #define INLINE inline __attribute__((always_inline))
+#ifndef UNROLL
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 namespace fastsvm {
 namespace {
