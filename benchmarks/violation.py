@@ -4,11 +4,14 @@ The KKT violation is LIBSVM's: the largest slope of the dual among the variables
 less the smallest among those that may fall. Coefficients that are not feasible score infinity.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 from sklearn.metrics.pairwise import pairwise_kernels
+from threadpoolctl import threadpool_limits
 from workload import Workload
 
 _DEFAULTS = {"C": 1.0, "nu": 0.5, "epsilon": 0.1, "degree": 3, "coef0": 0.0}
@@ -68,7 +71,11 @@ def _kernel_products(X, rows, answer: Answer, coefficients):
         return pairwise_kernels(X[block], vectors, kernel, filter_params=True, **options)
 
     blocks = np.array_split(rows, 1 + int(len(rows) * len(coefficients) / _BLOCK_VALUES))
-    return np.concatenate([values(block) @ coefficients for block in blocks])
+    if len(blocks) == 1:
+        return values(rows) @ coefficients
+    # NumPy's exponential uses one thread, and takes most of the time.
+    with threadpool_limits(1), ThreadPoolExecutor(min(joblib.cpu_count(), 8)) as pool:
+        return np.concatenate(list(pool.map(lambda block: values(block) @ coefficients, blocks)))
 
 
 def _slopes(beta, residual, low, high, epsilon=0.0):
