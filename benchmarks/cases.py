@@ -19,7 +19,7 @@ class Case:
     weighted: bool = False
     one_thread: bool = False
     # The seconds after which a peer is stopped.
-    limit: float = 4
+    limit: float = 3
 
 
 C10, LINEAR = {"C": 10}, {"kernel": "linear"}

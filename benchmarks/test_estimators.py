@@ -8,6 +8,7 @@ from results import OURS
 from violation import assess
 from workload import TOL, prepare
 
+QUICK_LIMIT = 0.5
 ENTRIES = [
     pytest.param(group, case, library, id=f"{group}-{case.name}-{library}")
     for group, cases in GROUPS.items()
@@ -20,7 +21,8 @@ ENTRIES = [
 @pytest.mark.parametrize(("group", "case", "library"), ENTRIES)
 def test_case(group, case, library, record, full, folder, pytestconfig):
     work = prepare(case, full, folder)
-    limit = PATIENCE if library == OURS else pytestconfig.getoption("time_limit") or case.limit
+    peer_limit = pytestconfig.getoption("time_limit") or (case.limit if full else QUICK_LIMIT)
+    limit = PATIENCE if library == OURS else peer_limit
     try:
         measured = measure(library, work, limit, duration=0.5 if full else 0.01)
     except ChildProcessError as error:
