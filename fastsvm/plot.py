@@ -158,9 +158,12 @@ class BoundaryDisplay(_Display):
         self.support_vectors_ = ax.scatter(
             *self.support.T, s=60, facecolors="none", edgecolors="0.15", linewidths=0.7
         )
+        # Matplotlib would take a title that starts with "_" as a request to hide its entry.
         legend = ax.legend(
-            [*keys, self.support_vectors_], [*titles, "support vector"], fontsize="small"
+            [*keys, self.support_vectors_], ["-"] * (len(keys) + 1), fontsize="small"
         )
+        for text, title in zip(legend.get_texts(), [*titles, "support vector"], strict=True):
+            text.set_text(title)
         ax.set(xlabel=self.names[0], ylabel=self.names[1])
         ax.set(xlim=self.xx0[0, [0, -1]], ylim=self.xx1[[0, -1], 0])
         for text in (*legend.get_texts(), ax.xaxis.label, ax.yaxis.label):

@@ -85,3 +85,20 @@ def test_joblib_workers_agree_and_share_the_cores():
 def test_default_threads_stay_within_omp_num_threads(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert (count_threads(None), count_threads(3), count_threads(-1)) == (1, 3, usable_cores())
+
+
+@pytest.mark.parametrize("d", [12, 300])
+def test_more_threads_than_some_jobs_have_tasks(d):
+    X, y = many_classes(1500, d, 2)
+    X += 5 * np.random.default_rng(1).normal(size=X.shape)
+    many, one = (SVC(C=100, tol=1e-8, n_jobs=n_jobs).fit(X, y) for n_jobs in (13, 1))
+    np.testing.assert_array_equal(many.decision_function(X), one.decision_function(X))
+
+
+def test_a_series_of_small_pairs_gives_the_bits_of_separate_ones():
+    X, y = many_classes(900, 5, 12)
+    series, watched = SVC().fit(X, y), SVC(callback=lambda report: False).fit(X, y)
+    np.testing.assert_array_equal(series.dual_coef_, watched.dual_coef_)
+    np.testing.assert_array_equal(series.intercept_, watched.intercept_)
+    for name in ("iterations", "violation", "dual", "gap", "kernel_values"):
+        assert getattr(series.report_, name) == getattr(watched.report_, name)

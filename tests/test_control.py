@@ -3,6 +3,7 @@
 import _thread
 import gc
 import threading
+import tracemalloc
 
 import numpy as np
 import psutil
@@ -151,15 +152,15 @@ def test_ctrl_c_ends_a_prediction():
 def test_interrupted_fits_leak_no_memory():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(20_000, 100)), rng.integers(2, size=20_000)
-    sizes = []
-    for _ in range(5):
+    tracemalloc.start()  # which sees the packed rows, the cache and every large buffer
+    try:
         interrupt(lambda: SVC(C=1e7).fit(X, y))
         gc.collect()
-        sizes.append(psutil.Process().memory_info().rss)
-    # Each fit holds at least the 8 MB float32 copy and tens of megabytes of cache.
-    assert sizes[-1] - sizes[1] < 24e6 or "asan" in "".join(
-        m.path for m in psutil.Process().memory_maps()
-    )
+        left, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak > 8e6
+    assert left < 0.01 * peak
 
 
 def test_a_long_level_violation_is_not_taken_for_a_stall():
@@ -182,3 +183,13 @@ def test_a_tolerance_below_rounding_is_not_claimed():
     with pytest.warns(ConvergenceWarning, match="limit of float64"):
         report = solve(*two_classes(800, 4), kernel="rbf", tol=1e-18).report
     assert report.violation < 1e-10
+
+
+def test_a_stop_during_calibration_is_reported():
+    X, y = two_classes(1500, 4)
+    rounds = []
+    SVC(callback=rounds.append).fit(X, y)
+    left = iter(range(len(rounds) - 1, -99, -1))
+    with pytest.warns(ConvergenceWarning, match="calibration of probabilities was cut short"):
+        model = SVC(probability=True, callback=lambda report: next(left) <= 0).fit(X, y)
+    assert model.report_.status == "callback"

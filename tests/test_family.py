@@ -122,11 +122,14 @@ def test_fitted_attributes_are_scikit_learns(estimator, n_classes, kernel, stora
     close = ["dual_coef_", "intercept_"] + ["coef_"] * (kernel == "linear")
     for name in exact + close + ["offset_"] * (estimator is OneClassSVM):
         mine, reference = getattr(ours, name), getattr(theirs, name)
+        if name == "n_support_" and not n_classes:  # which scikit-learn 1.6 miscounts if sparse
+            reference = np.array([len(theirs.support_)], reference.dtype)
         assert type(mine) is type(reference), name
         assert getattr(mine, "dtype", None) == getattr(reference, "dtype", None), name
         # LIBSVM solves with kernel values rounded to float32.
         slack = 0 if name in exact else 1e-3
-        assert_allclose(dense(mine), dense(reference), slack, slack, err_msg=name, strict=True)
+        assert_allclose(dense(mine), dense(reference), slack, slack, err_msg=name)
+        assert np.shape(mine) == np.shape(reference), name
     assert np.shape(ours.n_iter_) == np.shape(theirs.n_iter_)
     assert np.asarray(ours.n_iter_).dtype == np.asarray(theirs.n_iter_).dtype
     assert_allclose(scores(ours, X), scores(theirs, X), atol=1e-3)

@@ -22,6 +22,15 @@ LOSSES = [
 ]
 
 
+def assert_same_plane(ours, theirs):
+    for mine, reference in (ours.coef_, theirs.coef_), (ours.intercept_, theirs.intercept_):
+        assert (np.shape(mine), np.result_type(mine)) == (
+            np.shape(reference),
+            np.result_type(reference),
+        )
+        assert_allclose(mine, reference, atol=1e-5)
+
+
 @pytest.mark.parametrize("n", [80, 700])
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("scaling", [0, 1, 5])
@@ -63,8 +72,7 @@ def test_classifier_is_scikit_learns(loss, n_classes, class_weight):
     ours = LinearSVC(**options).fit(X, y)
     theirs = sklearn.svm.LinearSVC(tol=1e-8, max_iter=10**6, random_state=0, **options).fit(X, y)
     # LIBLINEAR's primal method stops at about this accuracy.
-    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5, strict=True)
-    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5, strict=True)
+    assert_same_plane(ours, theirs)
     assert_array_equal(ours.predict(X), theirs.predict(X), strict=True)
     assert kkt_violation(ours, X, y) <= ours.tol
 
@@ -74,8 +82,7 @@ def test_regressor_is_scikit_learns(fit_intercept):
     X, y = curve()
     options = {"fit_intercept": fit_intercept, "tol": 1e-8, "max_iter": 10**6, "random_state": 0}
     ours, theirs = LinearSVR(**options).fit(X, y), sklearn.svm.LinearSVR(**options).fit(X, y)
-    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5, strict=True)
-    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5, strict=True)
+    assert_same_plane(ours, theirs)
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits, load_diabetes])

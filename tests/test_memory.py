@@ -1,5 +1,6 @@
 """Memory stays within its budget, and running out of it is an ordinary error."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -26,7 +27,11 @@ SVC().fit(rng.normal(size=(300, 70)), rng.integers(2, size=300))
 
 def run(code):
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
-    finished = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    # So that freed memory leaves the process, and cannot hide a peak or satisfy a later request.
+    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}
+    finished = subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=120, check=False
+    )
     assert finished.returncode == 0, finished.stderr
     return finished.stdout.split()
 
@@ -82,6 +87,24 @@ def test_a_failed_allocation_is_a_memory_error(model):
     """)
     assert outcomes[0] == "refused"
     assert outcomes[-1] == "converged"
+
+
+def test_every_vector_of_a_large_problem_can_fail_to_allocate():
+    outcomes = run("""
+        import warnings; warnings.simplefilter("ignore")
+        X, y = rng.normal(size=(300_000, 2)), rng.integers(2, size=300_000)
+        SVC(max_iter=1, n_jobs=1).fit(X[:999], y[:999])
+        _, most = resource.getrlimit(resource.RLIMIT_AS)
+        for spare in range(0, 120, 2):
+            cap = int((megabytes("VmSize") + spare) * 2**20)
+            resource.setrlimit(resource.RLIMIT_AS, (cap, most))
+            try:
+                print(SVC(max_iter=1, n_jobs=1).fit(X, y).report_.status)
+            except MemoryError:
+                print("refused")
+            resource.setrlimit(resource.RLIMIT_AS, (most, most))
+    """)
+    assert set(outcomes) == {"refused", "max_iter"}
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,16 @@ def test_regression(kernel, scoring):
     assert ours.score(X, y + 50) == pytest.approx(theirs.score(X, y + 50))
 
 
+@pytest.mark.parametrize(("C", "tol"), [(1e4, 1e-3), (1e3, 1e-7)])
+def test_float32_does_not_blur_the_scores_of_hard_problems(C, tol):
+    X, y = curve(700, 2)
+    ours = SVRCV([C], [0.5], [0.1], cv=3, tol=tol, scoring="neg_mean_absolute_error").fit(X, y)
+    plain = cross_val_score(
+        SVR(C=C, gamma=0.5, tol=1e-8), X, y, cv=3, scoring="neg_mean_absolute_error"
+    )
+    assert ours.best_score_ == pytest.approx(plain.mean(), abs=tol)
+
+
 def margin_of_a_whole_estimator(estimator, X, y):
     return estimator.decision_function(X).mean() + len(estimator.support_) + estimator.C
 

@@ -141,3 +141,13 @@ def test_a_broken_structure_is_refused(fault):
         SVC().fit(BROKEN[fault](), y)
     with pytest.raises(ValueError, match="not a valid sparse matrix"):
         SVC().fit(X, y).predict(BROKEN[fault]())
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_an_unseen_feature_beside_rows_that_are_far_apart(kernel):
+    X, y = sparse_classes(80, 12, 0.3)
+    X = np.column_stack([np.zeros(80), X.toarray(), 1e8 * (np.arange(80) < 5)])
+    model = SVC(kernel=kernel, gamma=0.2).fit(sp.csr_array(X), y)
+    X[:, 0] = 0.5
+    expected = SVC(kernel=kernel, gamma=0.2).fit(X * (np.arange(14) > 0), y).decision_function(X)
+    np.testing.assert_allclose(model.decision_function(sp.csr_array(X)), expected, atol=1e-7)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from oracles import kkt_violation
 from sklearn.exceptions import ConvergenceWarning
-from synthetic import ESTIMATORS, data_for, many_classes, two_classes
+from synthetic import ESTIMATORS, data_for, many_classes, separable, two_classes
 
 from fastsvm import SVC, certify, solve
 
@@ -77,3 +77,10 @@ def test_other_classes_start_cold():
     X, y = many_classes(600, 3, 4)
     model = SVC(warm_start=True).fit(X, y % 2).fit(X, y)
     np.testing.assert_array_equal(model.dual_coef_, SVC().fit(X, y).dual_coef_)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_huge_start_does_not_defeat_the_hard_margin(kernel):
+    X, y = separable(200, 3)
+    warm = solve(X, y, np.inf, kernel=kernel, alpha=np.full(200, 1e16))
+    assert warm.report.dual == pytest.approx(solve(X, y, np.inf, kernel=kernel).report.dual)

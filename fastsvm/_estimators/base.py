@@ -118,6 +118,8 @@ class _PredictorCache:
 class KernelSVM(BaseSVM):
     """An estimator whose fitted attributes are those of a `Model`."""
 
+    _warns = True
+
     def _check_training_data(self, X: Any, sample_weight: Any) -> tuple[Any, Array, dict[str, Any]]:
         """The rows, their weights, and the attributes that describe the features."""
         self._check_parameters()
@@ -133,7 +135,8 @@ class KernelSVM(BaseSVM):
 
     def _conclude(self, X: Any, model: Model, report: Report, **attributes: Any) -> Self:
         self._adopt(model, report, getattr(X, "shape", (n_rows(X),)), **attributes)
-        warn_unless_converged(report, self.tol, X, model.kernel)
+        if self._warns:
+            warn_unless_converged(report, self.tol, X, model.kernel)
         return self
 
     def _adopt(

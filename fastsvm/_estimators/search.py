@@ -256,9 +256,9 @@ class Search(BaseSVM):
                 estimator.warm_start = True
                 if task.classes is not None:
                     estimator.classes_ = task.classes
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            estimator.fit(*data)
+        estimator._warns = False  # the search gives one warning for all its fits
+        estimator.fit(*data)
+        del estimator._warns
         estimator.set_params(**usual)
 
     def predict(self, X: Matrix) -> Array:

@@ -131,10 +131,15 @@ def from_sklearn(estimator: Any) -> Any:
 
     gamma, degree, coef0 = float(estimator._gamma), int(estimator.degree), float(estimator.coef0)
     vectors = estimator.support_vectors_.copy()
+    # scikit-learn 1.6 miscounts the support vectors of a sparse model without classes.
+    n_support = np.array(
+        estimator.n_support_ if hasattr(estimator, "classes_") else [len(estimator.support_)],
+        np.int32,
+    )
     model = Model(
         Kernel(estimator.kernel, gamma, degree, coef0), estimator.n_features_in_,
         estimator.support_.copy(), csr(vectors) if is_sparse(vectors) else vectors,
-        estimator.n_support_.copy(), dense(estimator.dual_coef_).copy(),
+        n_support, dense(estimator.dual_coef_).copy(),
         estimator.intercept_.copy(),
     )  # fmt: skip
     if model.n_classes > 1:

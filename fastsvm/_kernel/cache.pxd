@@ -47,6 +47,7 @@ cdef class ColumnCache:
         self, const Index* keys, const Index* positions, const Index* ids, Index n, char* out
     ) except -1 nogil
     cdef int _prepare(self, const Index* keys, Index n_keys) except -1 nogil
+    cdef int _mark_newest(self, Index key) except -1 nogil
     cdef void _gather(self, Index k) noexcept nogil
     cdef int _missing_rows(self, Index task, char* scratch) except -1 nogil
     cdef Index _pointer_bytes(self) noexcept nogil

@@ -6,6 +6,7 @@ in the same order, so the budget never changes a bit of the result.
 """
 
 cimport cython
+from cython.operator cimport predecrement
 
 import numpy as np
 
@@ -22,7 +23,7 @@ cdef class ColumnCache:
     def __init__(self, Sweep sweep not None, Index budget_bytes):
         self.sweep, self.budget, self.slabs = sweep, budget_bytes, []
         self.precise = not sweep.rows.has_single
-        self.page_shift = 10 if sweep.rows.needs_gil else 8
+        self.page_shift = 12 if sweep.rows.needs_gil else 8
         self.page_rows = 1 << self.page_shift
         self.strip_rows = self.page_rows if sweep.rows.needs_gil else 96
         self.page_bytes = self.page_rows * loops(self.precise).itemsize
@@ -50,11 +51,19 @@ cdef class ColumnCache:
             if column.pages.empty():
                 column.swaps_done = self.swaps.size()
             else:
-                self.recency.erase(column.place)
-                column.place = self.recency.insert(self.recency.end(), keys[k])
+                self._mark_newest(keys[k])
                 n_stale += self.swaps.size() - column.swaps_done
         self.keys, self.n_keys = keys, n_keys
         return self.sweep.crew.run(_catch_up_task, <void*>self, n_keys if n_stale else 0, 3.0 * n_stale, 0)
+
+    cdef int _mark_newest(self, Index key) except -1 nogil:
+        cdef CachedColumn* column = &self.columns[key]
+        self.recency.push_back(key)
+        if not column.pages.empty():
+            self.recency.erase(column.place)
+        column.place = self.recency.end()
+        predecrement(column.place)
+        return 0
 
     cdef int square(
         self, const Index* keys, const Index* positions, const Index* ids, Index n, char* out
@@ -220,9 +229,8 @@ cdef class ColumnCache:
         cdef Index needed = count_of(length, self.page_rows) - column.pages.size(), _
         if not self._find_pages(needed):
             return 0
-        if column.pages.empty():
-            column.place = self.recency.insert(self.recency.end(), key)
         column.pages.reserve(count_of(length, self.page_rows))
+        self._mark_newest(key)
         for _ in range(needed):
             column.pages.push_back(self.free_pages.back())
             self.free_pages.pop_back()

@@ -26,6 +26,7 @@ cdef class Crew:
     cdef Task task
     cdef void* context
     cdef Index first_task, scratch_stride
+    cdef bint has_few_tasks
 
     cdef int run(
         self, Task task, void* context, Index n_tasks, double work, Index scratch_bytes, bint shared=*

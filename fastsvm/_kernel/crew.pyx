@@ -18,7 +18,8 @@ cdef double HEARTBEAT_SECONDS = 0.04
 
 
 cdef void _perform(void* crew, Index task, int member) noexcept nogil:
-    cdef char* scratch = (<Crew>crew).scratch.data + member * (<Crew>crew).scratch_stride
+    cdef Index slot = task if (<Crew>crew).has_few_tasks else member
+    cdef char* scratch = (<Crew>crew).scratch.data + slot * (<Crew>crew).scratch_stride
     (<Crew>crew).task((<Crew>crew).context, (<Crew>crew).first_task + task, scratch)
 
 
@@ -51,7 +52,8 @@ cdef class Crew:
         cdef int members = <int>min(self.n_threads, n_tasks) if shared else 1
         self.scratch_stride = round_up(scratch_bytes, CACHE_LINE)
         self.scratch.reserve(members * self.scratch_stride)
-        self.task, self.context = task, context
+        # Any helper may take a task. If there are fewer tasks than threads, the scratch is the task's.
+        self.task, self.context, self.has_few_tasks = task, context, n_tasks < self.n_threads
 
         cdef double task_work = work / n_tasks
         cdef Index wave = members * <Index>(1 + WAVE / (task_work + 1)), first = 0, count, k

@@ -22,6 +22,7 @@ ctypedef fused real:
 
 cdef double TASK_WORK = 30e3
 cdef Index MAX_PARTS = 16, GATHERED_ROWS = 384, OUTER_BLOCK = 160, PLANE_ROWS = 256
+cdef Index PART_GAP = 16  # keeps two threads' partial sums off one cache line
 
 
 cdef struct Job:
@@ -76,7 +77,7 @@ cdef class Design:
         self, const Index* ids, const double* weights, Index n, double* vector, Crew crew, Buffer scratch
     ) except -1 nogil:
         """Sums a fixed number of parts apart, so that the threads do not change the result."""
-        cdef Index width = self.n_features + 1, stride = width + 16, part, k, first = 0
+        cdef Index width = self.n_features + 1, stride = width + PART_GAP, part, k, first = 0
         cdef Index batch = 1 + <Index>(40e6 / self.row_cost), n_parts
         cdef Job job
         while first < n:
@@ -121,7 +122,7 @@ cdef int _multiply_some(void* context, Index task, char* scratch) except -1 nogi
 
 cdef int _add_some(void* context, Index task, char* scratch) except -1 nogil:
     cdef Job job = (<Job*>context)[0]
-    cdef double* out = job.out + task * ((<Design>job.design).n_features + 17)
+    cdef double* out = job.out + task * ((<Design>job.design).n_features + 1 + PART_GAP)
     cdef Index k
     for k in range(task * job.task_rows, min((task + 1) * job.task_rows, job.n)):
         if job.given[k] != 0:

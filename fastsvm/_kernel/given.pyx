@@ -12,6 +12,10 @@ from .memory cimport address, doubles, indices
 from .rows cimport Lanes, Rows
 from .sweep cimport Sweep
 
+ctypedef fused real:
+    float
+    double
+
 
 cdef struct Matrix:
     const char* data
@@ -30,18 +34,32 @@ cdef _as_array(const Index* ids, Index n):
 
 cdef void _gather(Matrix matrix, const Index* rows, const Index* lanes, Tile* tile) noexcept nogil:
     """Fill a float64 tile from a matrix. Null ids stand for 0, 1, 2 and so on."""
-    cdef Index r, lane, corner
-    cdef double value, weight = 0
-    for lane in range(tile.n_lanes):
-        corner = (lanes[lane] if lanes else lane) * matrix.lane_stride
-        if tile.coefficients:
-            weight = tile.factor * (<const double*>tile.coefficients)[lane]
+    if matrix.is_double:
+        _gather_from(<const double*>matrix.data, matrix, rows, lanes, tile[0])
+    else:
+        _gather_from(<const float*>matrix.data, matrix, rows, lanes, tile[0])
+
+
+cdef void _gather_from(const real* data, Matrix matrix, const Index* rows, const Index* lanes, Tile tile) noexcept nogil:
+    cdef Index r, lane, k, place, count
+    cdef const real* columns[4]
+    cdef double weights[4]
+    # Four lanes at a time, so that their misses in memory overlap.
+    for lane in range(0, tile.n_lanes, 4):
+        count = min(4, tile.n_lanes - lane)
+        for k in range(4):
+            place = lane + min(k, count - 1)
+            columns[k] = data + (lanes[place] if lanes else place) * matrix.lane_stride
+            weights[k] = tile.factor * (<const double*>tile.coefficients)[place] if tile.coefficients and k < count else 0
         for r in range(tile.n_rows):
-            value = get(matrix.data, corner + (rows[r] if rows else r) * matrix.row_stride, matrix.is_double)
+            place = (rows[r] if rows else r) * matrix.row_stride
             if tile.coefficients:
-                tile.sums[r] += weight * value
+                tile.sums[r] += (weights[0] * columns[0][place] + weights[1] * columns[1][place]) + (
+                    weights[2] * columns[2][place] + weights[3] * columns[3][place]
+                )
             else:
-                (<double*>tile.out)[r * tile.out_stride + lane] = value
+                for k in range(count):
+                    (<double*>tile.out)[r * tile.out_stride + lane + k] = columns[k][place]
 
 
 cdef class GivenRows(Rows):
@@ -70,9 +88,9 @@ cdef class PrecomputedRows(GivenRows):
     def __init__(self, values, magnitudes):
         super().__init__(magnitudes)
         self.values, self.matrix = values, _view(values)
-        self.n_rows, self.cost, self.lane_batch = values.shape[0], 1.5, 1024
+        self.n_rows, self.cost, self.lane_batch = values.shape[0], 1.2, 1024
         # Long runs along a stored row, or few enough stored rows for their lines to stay cached.
-        self.task_rows = 512 if self.matrix.row_stride == 1 else 32
+        self.task_rows = 2048 if self.matrix.row_stride == 1 else 32
 
     cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil:
         _gather(self.matrix, tile.ids, lanes.ids.data(), tile)
@@ -89,7 +107,7 @@ cdef class CallableRows(GivenRows):
         super().__init__(magnitudes)
         self.evaluate, self.n_rows = evaluate, len(magnitudes)
         self.cost, self.worth_caching, self.needs_gil = 30, True, True
-        self.task_rows = self.lane_batch = 1024
+        self.task_rows, self.lane_batch = 4096, 384  # each call has a fixed cost, often a millisecond
 
     cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil:
         return self._call(lanes, tile)

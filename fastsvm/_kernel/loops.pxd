@@ -53,6 +53,10 @@ cdef extern from "loops.h" namespace "fastsvm" nogil:
     const Loops* loops_at_level(int)
 
 
+cdef extern from *:
+    const double DOUBLE_COST "2.3"  # of a kernel value in float64, over that in float32
+
+
 # The loops for float64 if `precise`, otherwise for float32.
 cdef const Loops* loops(bint precise) noexcept nogil
 

@@ -11,7 +11,7 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, frexp, ldexp, pow, sqrt
 
 from .loops cimport (
-    DOT, EXP_ABS, EXP_DOT, EXP_OVERLAP, EXP_SQUARE, POWER, TANH, put, round_up
+    DOT, DOUBLE_COST, EXP_ABS, EXP_DOT, EXP_OVERLAP, EXP_SQUARE, POWER, TANH, put, round_up
 )
 
 # A cached value costs about 0.8 ns to store and 0.2 ns for each use.
@@ -70,7 +70,7 @@ cdef class Rows:
         return 0
 
     cdef double value_cost(self, bint precise) noexcept nogil:
-        return 2.3 * self.cost if precise and self.has_single else self.cost
+        return DOUBLE_COST * self.cost if precise and self.has_single else self.cost
 
     cdef double exposure(self, Index row, bint precise) noexcept nogil:
         return 0

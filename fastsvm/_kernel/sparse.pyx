@@ -211,6 +211,9 @@ cdef class SparseRows(FeatureRows):
         cdef double total = 0, gap
         cdef bint mine, theirs
         while i < i_end or j < j_end:
+            if i < i_end and self.exact[i] == 0:  # an unseen feature, which borrows another's number
+                i += 1
+                continue
             mine = j == j_end or i < i_end and self.columns[i] <= other.columns[j]
             theirs = i == i_end or j < j_end and other.columns[j] <= self.columns[i]
             gap = (self.exact[i] if mine else 0) - (other.exact[j] if theirs else 0)

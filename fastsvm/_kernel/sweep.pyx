@@ -66,7 +66,7 @@ cdef class Sweep:
         for r in range(n):
             memset(at(out, r * stride + n, precise), 0, (stride - n) * loops(precise).itemsize)
         self.job = storing_tile(ids, n, 0, out, stride)
-        self.task_rows = min(self.rows.task_rows, 1024 if self.rows.needs_gil else 48)
+        self.task_rows = min(self.rows.task_rows, 48) if not self.rows.needs_gil else self.rows.task_rows
         self.first_lane = 0
         while self.first_lane < n:
             count = min(self.rows.lane_batch, n - self.first_lane)

@@ -11,8 +11,9 @@ from .._solvers.problem import Problem, Result
 from .folds import scores_of, stratified_folds, without
 from .pairwise import fit_sigmoid
 
-N_FOLDS = 5
-_TRUSTED_ROWS = 20  # of each class, for validation scores to show that nothing was learnt
+N_FOLDS = 3
+# Of each class: enough to validate on at all, and enough to show that nothing was learnt.
+_VALIDATED_ROWS, _TRUSTED_ROWS = 5, 20
 
 
 def calibration_folds(labels: Array, weights: Array, seed: int) -> Array:
@@ -27,21 +28,25 @@ def calibrate(
 ) -> tuple[float, float]:
     """The sigmoid's A and B, fitted to cross-validated scores.
 
-    The training scores stand in where a class has fewer rows than there are folds, where time has
-    run out, and where a few rows' validation scores would reverse the classifier.
+    The training scores stand in where a class has only a few rows, where a few rows' validation
+    scores would reverse the classifier, and where time runs out, as the report then says.
     """
     fitted, signs = scores_of(problem, result), problem.target
     fewest = min(np.count_nonzero(signs * weights > 0), np.count_nonzero(signs * weights < 0))
-    if fewest >= N_FOLDS:
+    if fewest >= _VALIDATED_ROWS:
         scores, beta = fitted.copy(), result.beta
         for fold in range(N_FOLDS):
             held_out = folds == fold
             # Leaving out rows that are not support vectors changes nothing.
-            if not beta[held_out].any() or not worker.trainer.monitor.seconds_left():
+            if not beta[held_out].any():
                 continue
             part = warm_started(without(problem, held_out), beta)
             part.rough, part.audited = True, False
-            scores[held_out] = scores_of(part, worker.solve(part))[held_out]
+            trial = worker.solve(part) if worker.trainer.monitor.seconds_left() else None
+            if trial is None or trial.report.status in ("max_time", "callback"):
+                result.report.status = "max_time"  # which the monitor renames if a callback did it
+                break
+            scores[held_out] = scores_of(part, trial)[held_out]
         slope, offset = fit_sigmoid(scores, signs, weights)
         if slope < 0:
             return slope, offset

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays import Array, Matrix, csr, is_sparse
 from .._problems import formulations
+from .._problems.checks import check_target_scale
 from .._problems.trainer import Trainer
 from .._solvers.feasibility import restore_sum
 from .._solvers.problem import Problem, Result
@@ -46,8 +47,7 @@ def fit_regressor(
 
 def central_value(targets: Array) -> float:
     """The median of a sample, after checking that the solver can square the targets."""
-    if not np.abs(targets).max() < 1e100:
-        raise ValueError("The scale of y is above the limit of 1e100. Rescale the targets.")
+    check_target_scale(targets)
     return float(np.median(targets[:: 1 + len(targets) // 64]))
 
 

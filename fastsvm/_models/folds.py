@@ -6,8 +6,6 @@ solver keeps its residual, which is its validation score, and all folds share th
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from .._arrays import Array
@@ -23,9 +21,9 @@ def stratified_folds(labels: Array, n_folds: int, seed: int) -> Array:
 
 
 def without(problem: Problem, held_out: Array) -> Problem:
-    """The problem with the rows of this mask held out."""
+    """A classification or regression problem with the rows of this mask held out."""
     low, high = np.where(held_out, 0.0, problem.low), np.where(held_out, 0.0, problem.high)
-    return replace(problem, low=low, high=high, start=None)
+    return Problem(problem.ids, problem.target, low, high, problem.epsilon, hard=problem.hard)
 
 
 def scores_of(problem: Problem, result: Result) -> Array:

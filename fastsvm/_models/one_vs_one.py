@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -40,7 +40,8 @@ class Pairs:
         # Small integers sort in linear time.
         keys = labels[present].astype(np.min_scalar_type(n_classes))
         counts = np.bincount(keys, minlength=n_classes)
-        self._members = np.split(present[np.argsort(keys, kind="stable")], np.cumsum(counts)[:-1])
+        grouped = present[keys.argsort(kind="stable")]
+        self._members = [grouped[a:b] for a, b in pairwise([0, *counts.cumsum().tolist()])]
         self._present = present
         self.all = list(combinations(range(n_classes), 2))
         self.sizes = [len(self._members[i]) + len(self._members[j]) for i, j in self.all]
@@ -54,6 +55,13 @@ class Pairs:
         signs[len(first) :] = -1
         return np.concatenate((first, second)), signs
 
+    def series(self, first: int) -> tuple[Array, Array, Array]:
+        """The ids and signs of one class's pairs with the later ones, end to end, and their ends."""
+        own, others = self._members[first], self._members[first + 1 :]
+        ids = np.concatenate([rows for other in others for rows in (own, other)])
+        ends = np.cumsum([len(own) + len(other) for other in others], dtype=np.intp)
+        return ids, np.where(self.labels[ids] == first, 1.0, -1.0), ends
+
     def lay_out(self, fits: list[PairFit]) -> tuple[Array, Array, Array, Array]:
         """The pairs' solutions as a model's support, n_support, dual_coef and intercept."""
         ids = np.concatenate([fit.ids for fit in fits])
@@ -64,7 +72,7 @@ class Pairs:
         support = np.concatenate(by_class)
         column = np.empty(len(self.labels), np.intp)
         column[support] = np.arange(len(support))
-        first, second = np.repeat(self.all, [len(fit.ids) for fit in fits], axis=0).T
+        first, second = np.array(self.all).repeat([len(fit.ids) for fit in fits], axis=0).T
         sign = -1.0 if self.n_classes == 2 else 1.0
         dual_coef = np.zeros((self.n_classes - 1, len(support)))
         dual_coef[np.where(beta > 0, second - 1, first), column[ids]] = sign * beta
@@ -90,6 +98,27 @@ def pair_fit(trainer: Trainer, problem: Problem, result: Result) -> PairFit:
     used = result.beta.nonzero()
     plane = None if result.weights is None else as_plane(trainer, result.weights)
     return PairFit(problem.ids[used], result.beta[used], result.biases[0], plane, result.report)
+
+
+def _fit_in_series(trainer: Trainer, pairs: Pairs, bounds: Array) -> list[PairFit]:
+    """The same fits, with all of one class's pairs in one call."""
+
+    def fit_class(worker: Worker, first: int) -> list[PairFit]:
+        ids, signs, ends = pairs.series(first)
+        problem = formulations.classification(ids, signs, bounds[ids])
+        beta, biases, reports = worker.smo().solve_series(problem, ends)
+        used = beta.nonzero()[0]
+        ids, beta, cuts = ids[used], beta[used], pairwise([0, *used.searchsorted(ends).tolist()])
+        return [
+            PairFit(ids[start:end], beta[start:end], bias, None, report)
+            for (start, end), bias, report in zip(cuts, biases, reports, strict=True)
+        ]
+
+    firsts = range(pairs.n_classes - 1)
+    # Even an empty problem costs as much as one of some dozens of rows.
+    size = max(pairs.sizes) + 50
+    sizes = [size * math.sqrt(len(firsts) - first) for first in firsts]
+    return [fit for fits in trainer.map(fit_class, firsts, sizes) for fit in fits]
 
 
 def fit_classifier(
@@ -134,6 +163,10 @@ def fit_classifier(
             )
         return fit
 
-    fits = trainer.solve_all(pose, conclude, pairs.all, pairs.sizes)
+    plain = nu is None and folds is None and start is None and math.inf != C
+    if plain and trainer.suits_series(len(pairs.all), max(pairs.sizes)):
+        fits = _fit_in_series(trainer, pairs, bounds)
+    else:
+        fits = trainer.solve_all(pose, conclude, pairs.all, pairs.sizes)
     report = combine_reports([fit.report for fit in fits], trainer.monitor.seconds())
     return pairs.model(trainer, fits), report

@@ -25,7 +25,8 @@ def tally(scores, Index n_classes, bint with_confidence):
     cdef Index wins
     with nogil:
         for _ in range(n):
-            sums.assign(n_classes, 0)
+            sums.clear()
+            sums.resize(n_classes, 0)
             pair = 0
             for first in range(n_classes):
                 wins = 0
@@ -109,7 +110,8 @@ def couple(scores, slopes, offsets, Index n_classes):
     cdef double r, total
     with nogil:
         for row in range(n):
-            system.assign(k * k, 1)
+            system.clear()
+            system.resize(k * k, 1)
             q, pair, total = system.data(), 0, 0
             for i in range(k):
                 for j in range(i + 1, k):

@@ -121,6 +121,7 @@ class Trial:
             return linear_scores(trainer.take(test), model.coef, model.intercept)
         rows, largest, _ = trainer.packed()
         support, n_support, dual_coef, intercept = self.lay_out()
+        # Float32 gives a kernel value to about six digits, and the errors add up at random.
         error = 1e-6 * largest * math.sqrt(np.square(dual_coef).sum() / len(n_support))
         precise = not rows.has_single or error > trainer.settings.tol
         expansion = expand(rows, support, dual_coef, n_support, precise)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._arrays import Array, scatter
-from .._solvers.feasibility import fill, restore_sum
+from .._solvers.feasibility import restore_sum
 from .._solvers.problem import Problem, Result
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def nu_classification(
     balanced = signs * weights / np.where(negative, sizes[1], sizes[0])
     margins, start = signs * _rough_scores(worker, ids, balanced), np.empty(len(ids))
     for side in (negative, ~negative):
-        start[side] = signs[side] * fill(weights[side], half, margins[side])
+        start[side] = signs[side] * _fill(weights[side], half, margins[side])
     problem = classification(ids, signs, weights)
     return replace(problem, target=np.zeros(len(ids)), start=start, groups=negative, relative=True)
 
@@ -87,7 +87,7 @@ def as_c_classification(problem: Problem, result: Result, largest_value: float) 
 def one_class(worker: Worker, ids: Array, weights: Array, nu: float) -> Problem:
     """The one-class SVM: 0 ≤ β ≤ weight, summing to ν times the total weight."""
     total, zeros = nu * float(weights.sum()), np.zeros(len(ids))
-    start = fill(weights, total, _rough_scores(worker, ids, weights))
+    start = _fill(weights, total, _rough_scores(worker, ids, weights))
     return Problem(ids, zeros, zeros, weights, start=start, total=total)
 
 
@@ -103,14 +103,14 @@ def nu_regression(ids: Array, targets: Array, bounds: Array, nu: float) -> Probl
     """ν-SVR, with α and −α* as two groups of variables. Their biases are b + ε and b − ε.
 
     If ‖β‖₁ ≤ Cνn is slack, some rows have both α and α* positive, and ε is zero. The two groups
-    then have one bias and their violations add up, so each gets half of `tol`.
+    then have one bias and their violations add up, so each gets under half of `tol`.
     """
     n, zeros = len(ids), np.zeros(len(ids))
     # Equal α and α* cancel, so the start is the flat function.
-    start = fill(bounds, nu * bounds.sum() / 2, scatter(n))
+    start = _fill(bounds, nu * bounds.sum() / 2, scatter(n))
     return Problem(
         np.tile(ids, 2), np.tile(targets, 2), np.append(zeros, -bounds), np.append(bounds, zeros),
-        start=np.append(start, -start), groups=np.arange(2 * n) >= n, tol_share=0.5,
+        start=np.append(start, -start), groups=np.arange(2 * n) >= n, tol_share=0.4,
     )  # fmt: skip
 
 
@@ -143,3 +143,13 @@ def _rough_scores(worker: Worker, ids: Array, coefficients: Array) -> Array:
     reach = np.cumsum(np.abs(coefficients))
     scouts = reach.searchsorted((np.arange(_SCOUTS) + scatter(_SCOUTS)) * reach[-1] / _SCOUTS)
     return worker.expand(ids, ids[scouts], np.sign(coefficients[scouts]), precise=False)
+
+
+def _fill(bounds: Array, total: float, keys: Array) -> Array:
+    """Values that sum to `total`: each at its bound, in the order of the keys, while that lasts."""
+    order = np.argsort(keys, kind="stable")
+    filled, values = np.cumsum(bounds[order]), np.empty(len(bounds))
+    fits = filled <= total * (1 + 1e-13)
+    left = total - (filled - bounds[order])
+    values[order] = np.where(fits, bounds[order], np.where(left > 1e-13 * total, left, 0))
+    return values

@@ -42,11 +42,12 @@ def as_inputs(X: Any, kernel: Any) -> Any:
 
 def as_objects(X: Any) -> Any:
     """A callable kernel's input, in a form whose rows can be taken."""
+    X = X.tocsr() if is_sparse(X) else X
     if not (hasattr(X, "__getitem__") and (hasattr(X, "shape") or hasattr(X, "__len__"))):
         raise TypeError(f"X must be a sequence or an array, not {type(X).__name__}.")
     if n_rows(X) == 0:
         raise ValueError("X is empty: 0 sample(s) while a minimum of 1 is required.")
-    return X.tocsr() if is_sparse(X) else X
+    return X
 
 
 def resolve_kernel(

@@ -38,10 +38,15 @@ def warn_unless_converged(report: Report, tol: float, X: Any, kernel: Kernel) ->
         message += (
             f" and the duality gap is {report.gap:.3g} (primal objective {report.primal:.6g})"
         )
+    was_stopped = report.status in ("max_iter", "max_time", "callback")
     if report.violation <= tol:
-        message += ", but rounding could put a recomputed violation above tol"
+        message += (
+            ", but the final check or the calibration of probabilities was cut short"
+            if was_stopped
+            else ", but rounding could put a recomputed violation above tol"
+        )
     cause = _scale_problem(X, kernel)
-    if cause is None and report.status not in ("max_iter", "max_time", "callback"):
+    if cause is None and not was_stopped:
         cause = "C is probably too large, or tol too small, for the scale of the kernel's values"
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):

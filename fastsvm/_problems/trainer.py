@@ -31,6 +31,7 @@ Answer = TypeVar("Answer")
 
 # Problems with fewer kernel values than this mostly hold the GIL, so threads would only contend.
 _THREADED_VALUES = 2e6
+_SERIES_ROWS = 600
 
 
 class Trainer:
@@ -166,6 +167,16 @@ class Trainer:
                 raise
         return answers
 
+    def suits_series(self, n_problems: int, n_rows: int) -> bool:
+        """Whether problems this many and small are better solved without Python between them."""
+        watched = self.monitor.can_stop_early or self.monitor.observer
+        return (
+            n_problems > 2
+            and n_rows <= _SERIES_ROWS
+            and self.kernel.name != "linear"
+            and not watched
+        )
+
     def solve_all(
         self,
         pose: Callable[[Worker, Item], Problem],
@@ -189,11 +200,9 @@ class Trainer:
         def resume(worker: Worker, paused: tuple[Item, Problem, Result]) -> Answer:
             item, problem, result = paused
             if self.monitor.seconds_left():
-                n_done, result = (
-                    result.report.iterations,
-                    worker.solve(replace(problem, start=result.beta)),
+                result = worker.solve(
+                    replace(problem, start=result.beta, steps_done=result.report.iterations)
                 )
-                result.report.iterations += n_done
             return end(worker, item, problem, result)
 
         def end(worker: Worker, item: Item, problem: Problem, result: Result) -> Answer:

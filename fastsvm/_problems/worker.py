@@ -58,6 +58,14 @@ class Worker:
                 f"C=inf needs a positive semidefinite kernel, and this {trainer.kernel.name} "
                 "kernel is not. Use a finite C."
             )
+        if problem.hard and problem.start is not None and problem.start.any():
+            # No bound reins in a start that is far too large, so take its best multiple up to 1.
+            start, used = problem.start, np.flatnonzero(problem.start)
+            gain = float(problem.target @ start) - problem.epsilon * float(np.abs(start).sum())
+            norm = self.squared_norm(problem.ids[used], start[used])
+            problem = replace(
+                problem, start=start * (max(gain / norm, 0) if gain < 0.9 * norm else 1)
+            )
         may_choose = trainer.kernel.name == "linear" and trainer.settings.method == "auto"
         result = (
             self._solve_linear(problem)
@@ -119,12 +127,14 @@ class Worker:
         return _unshifted(result, shift)
 
     def _run_smo(self, problem: Problem) -> Result:
-        trainer, rows = self.trainer, self.trainer.packed()[0]
+        return self.smo().solve(problem, self._seconds_left(), self.trainer.monitor.observer)
+
+    def smo(self) -> SmoSolver:
+        """The SMO solver on the trainer's packed rows."""
         if self._smo is None:
-            self._smo = self._new_smo(
-                Shard(rows, self.crew, int(trainer.cache_bytes() * self._cache_share)), rows
-            )
-        return self._smo.solve(problem, self._seconds_left(), trainer.monitor.observer)
+            rows, budget = self.trainer.packed()[0], self.trainer.cache_bytes() * self._cache_share
+            self._smo = self._new_smo(Shard(rows, self.crew, int(budget)), rows)
+        return self._smo
 
     def _started_by_smo(self, problem: Problem) -> Problem:
         """A problem without the equality, starting from SMO's solution on its whole kernel matrix.

@@ -1,15 +1,15 @@
 """A working set, and the SMO steps that optimise it.
 
-One step raises β_i and lowers β_j by the same amount δ, which keeps their group's sum. The objective
-gains δ (rise_i − fall_j) − ½ δ² (K_ii + K_jj − 2 K_ij). The step takes i with the largest rise, then
-the j that promises most (Fan, Chen and Lin, JMLR 6, 2005), then the best δ within the bounds.
+One step raises β_i and lowers β_j by the same amount s, which keeps their group's sum. The objective
+gains s (rise_i − fall_j) − ½ s² (K_ii + K_jj − 2 K_ij). The step takes i with the largest rise, then
+the j that promises most (Fan, Chen and Lin, JMLR 6, 2005), then the best s within the bounds.
 """
 
 cimport cython
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 
-from .._kernel.loops cimport Extremes, Loops, at, get, loops, put, round_up
+from .._kernel.loops cimport Loops, at, get, loops, put, round_up
 from .slopes cimport MAX_GROUPS, fall_limit, fall_offset, middle, rise_limit, rise_offset
 
 # Two variables that should reach their limits together miss by the rounding of earlier steps.
@@ -29,103 +29,127 @@ cdef class Block:
 
     cdef int take_pair_steps(self, double goal, double reduction, Index max_steps) except -1 nogil:
         """Step until the violation is at most `goal`, or `reduction` times what it was."""
-        cdef bint precise = self.precise
-        cdef const Loops* vector = loops(precise)
-        cdef Index n = self.members.size(), padded = round_up(n, 2 * vector.vector_width), i, j
+        cdef const Loops* vector = loops(self.precise)
         cdef Member* members = self.members.data()
-        cdef double top[MAX_GROUPS]
-        cdef double bottom[MAX_GROUPS]
-        cdef char* rises[MAX_GROUPS]
-        cdef char* falls[MAX_GROUPS]
-        cdef Extremes extremes[MAX_GROUPS]
-        cdef char* diagonal = self.slopes.reserve(8 * padded * (1 + 2 * MAX_GROUPS))
-        cdef double unit = 0, typical = 0, violation, rise, fall, curvature, step, slack, up_to, down_to
-        cdef double rounding = DBL_EPSILON if precise else FLT_EPSILON
-        cdef int g, worst
-        cdef char* row_i
-        cdef char* row_j
+        cdef double rise, fall, curvature, step, up_to, down_to
+        cdef Index i, j
+        cdef int group
         self.gain, self.n_steps = 0, 0
-
-        for g in range(self.n_groups):
-            top[g], bottom[g] = -INFINITY, INFINITY
-        for i in range(n):
-            g = members[i].group
-            top[g] = max(top[g], members[i].residual + rise_offset(members[i].beta, members[i].high, self.epsilon))
-            bottom[g] = min(bottom[g], members[i].residual + fall_offset(members[i].beta, members[i].low, self.epsilon))
-        for g in range(self.n_groups):
-            unit = max(unit, top[g] - bottom[g])
-        if not unit > goal:
+        if not self._load_slopes(goal):
             return 0
-
-        # Slopes are centred and measured in units of the first violation, so float32 holds them.
-        for g in range(self.n_groups):
-            rises[g], falls[g] = (
-                at(diagonal, (1 + 2 * g) * padded, precise), at(diagonal, (2 + 2 * g) * padded, precise)
-            )
-            for i in range(padded):
-                put(rises[g], i, -vector.absent, precise)
-                put(falls[g], i, vector.absent, precise)
-        for i in range(padded):
-            put(diagonal, i, get(self.kernel.data, i * (self.stride + 1), precise) if i < n else 0, precise)
-            typical += fabs(get(diagonal, i, precise)) / n
-        for i in range(n):
-            g = members[i].group
-            self._move(
-                i, members[i].beta, (members[i].residual - middle(top[g], bottom[g])) / unit, rises[g], falls[g], unit
-            )
-        for g in range(self.n_groups):
-            extremes[g] = vector.advance(diagonal, diagonal, 0, rises[g], falls[g], padded)
-        goal = max(goal / unit, reduction)
-
+        goal = max(goal / self.unit, reduction)
         while self.n_steps < max_steps:
-            violation, worst = goal, -1
-            for g in range(self.n_groups):
-                rise = get(rises[g], extremes[g].rising, precise)
-                if rise - extremes[g].lowest_fall > violation:
-                    violation, worst = rise - extremes[g].lowest_fall, g
-            if worst < 0:
+            group = self._worst_group(goal)
+            if group < 0:
                 break
-            i = extremes[worst].rising
-            rise, row_i = get(rises[worst], i, precise), at(self.kernel.data, i * self.stride, precise)
+            i = self.extremes[group].rising
+            rise = get(self.rises[group], i, self.precise)
             j = vector.partner(
-                row_i, diagonal, falls[worst], get(diagonal, i, precise), rise, rounding * typical + 1e-30, padded
+                self._row(i), self.diagonal, self.falls[group], self._entry(i, i), rise, self.least_curvature,
+                self.padded,
             )
-            fall, row_j = get(falls[worst], j, precise), at(self.kernel.data, j * self.stride, precise)
+            fall = get(self.falls[group], j, self.precise)
             if not rise > fall:
                 break
 
-            curvature = get(diagonal, i, precise) + get(diagonal, j, precise) - 2 * get(row_i, j, precise)
+            curvature = self._entry(i, i) + self._entry(j, j) - 2 * self._entry(i, j)
             up_to = rise_limit(members[i].beta, members[i].high, self.epsilon)
             down_to = fall_limit(members[j].beta, members[j].low, self.epsilon)
             step = min(up_to - members[i].beta, members[j].beta - down_to)
-            if curvature * step > (rise - fall) * unit:
-                step = (rise - fall) * unit / curvature
-            self.gain += step * ((rise - fall) * unit - 0.5 * step * curvature)
-            self.n_steps += 1
+            if curvature * step > (rise - fall) * self.unit:
+                step = (rise - fall) * self.unit / curvature
 
-            slack = SNAP * max(step, fabs(members[i].beta), fabs(members[j].beta))
-            self._move(
-                i, up_to if members[i].beta + step >= up_to - slack else members[i].beta + step,
-                rise - rise_offset(members[i].beta, members[i].high, self.epsilon) / unit,
-                rises[worst], falls[worst], unit,
-            )
-            self._move(
-                j, down_to if members[j].beta - step <= down_to + slack else members[j].beta - step,
-                fall - fall_offset(members[j].beta, members[j].low, self.epsilon) / unit,
-                rises[worst], falls[worst], unit,
-            )
-            for g in range(self.n_groups):
-                extremes[g] = vector.advance(row_i, row_j, step / unit, rises[g], falls[g], padded)
+            self.gain += step * ((rise - fall) * self.unit - 0.5 * step * curvature)
+            self.n_steps += 1
+            self._move_pair(i, j, step, up_to, down_to, rise, fall)
         return 0
 
-    cdef inline void _move(
-        self, Index k, double beta, double residual, char* rise, char* fall, double unit
+    cdef int _load_slopes(self, double goal) except -1 nogil:
+        """Lay out the rises and falls for the vector loops. Returns whether the violation exceeds `goal`.
+
+        They are centred, and measured in units of the first violation, so that float32 holds them.
+        """
+        cdef const Loops* vector = loops(self.precise)
+        cdef Index n = self.members.size(), k
+        cdef double top[MAX_GROUPS]
+        cdef double bottom[MAX_GROUPS]
+        cdef double typical = 0
+        cdef Member each
+        cdef int g
+        self.unit = 0
+        for g in range(MAX_GROUPS):
+            top[g], bottom[g] = -INFINITY, INFINITY
+        for each in self.members:
+            g = each.group
+            top[g] = max(top[g], each.residual + rise_offset(each.beta, each.high, self.epsilon))
+            bottom[g] = min(bottom[g], each.residual + fall_offset(each.beta, each.low, self.epsilon))
+            self.unit = max(self.unit, top[g] - bottom[g])
+        if not self.unit > goal:
+            return 0
+
+        self.padded = round_up(n, 2 * vector.vector_width)
+        self.diagonal = self.slopes.reserve(8 * self.padded * (1 + 2 * MAX_GROUPS))
+        for k in range(self.padded):
+            put(self.diagonal, k, self._entry(k, k) if k < n else 0, self.precise)
+            typical += fabs(get(self.diagonal, k, self.precise))
+        self.least_curvature = (DBL_EPSILON if self.precise else FLT_EPSILON) * typical / n + 1e-30
+        for g in range(self.n_groups):
+            self.rises[g] = at(self.diagonal, (1 + 2 * g) * self.padded, self.precise)
+            self.falls[g] = at(self.rises[g], self.padded, self.precise)
+            for k in range(self.padded):
+                put(self.rises[g], k, -vector.absent, self.precise)
+                put(self.falls[g], k, vector.absent, self.precise)
+        for k in range(n):
+            each = self.members[k]
+            self._set(k, each.beta, (each.residual - middle(top[each.group], bottom[each.group])) / self.unit)
+        self._advance(self.diagonal, self.diagonal, 0)
+        return 1
+
+    cdef inline int _worst_group(self, double goal) noexcept nogil:
+        """The group whose violation is largest, or -1 if none exceeds `goal`."""
+        cdef double violation
+        cdef int g, worst = -1
+        for g in range(self.n_groups):
+            violation = get(self.rises[g], self.extremes[g].rising, self.precise) - self.extremes[g].lowest_fall
+            if violation > goal:
+                goal, worst = violation, g
+        return worst
+
+    cdef inline void _move_pair(
+        self, Index i, Index j, double step, double up_to, double down_to, double rise, double fall
     ) noexcept nogil:
+        cdef double raised = self.members[i].beta, lowered = self.members[j].beta, epsilon = self.epsilon / self.unit
+        cdef double slack = SNAP * max(step, fabs(raised), fabs(lowered))
+        rise -= rise_offset(raised, self.members[i].high, epsilon)
+        fall -= fall_offset(lowered, self.members[j].low, epsilon)
+        self._set(i, up_to if raised + step >= up_to - slack else raised + step, rise)
+        self._set(j, down_to if lowered - step <= down_to + slack else lowered - step, fall)
+        self._advance(self._row(i), self._row(j), step / self.unit)
+
+    cdef inline void _set(self, Index k, double beta, double residual) noexcept nogil:
         cdef Member* member = &self.members[k]
-        cdef double absent = loops(self.precise).absent, epsilon = self.epsilon / unit
+        cdef double absent = loops(self.precise).absent, epsilon = self.epsilon / self.unit
+        cdef int g = member.group
         member.beta = beta
-        put(rise, k, max(residual + rise_offset(beta, member.high, epsilon), -absent), self.precise)
-        put(fall, k, min(residual + fall_offset(beta, member.low, epsilon), absent), self.precise)
+        put(self.rises[g], k, max(residual + rise_offset(beta, member.high, epsilon), -absent), self.precise)
+        put(self.falls[g], k, min(residual + fall_offset(beta, member.low, epsilon), absent), self.precise)
+
+    cdef inline void _advance(self, const char* first, const char* second, double step) noexcept nogil:
+        cdef int g
+        for g in range(self.n_groups):
+            self.extremes[g] = loops(self.precise).advance(
+                first, second, step, self.rises[g], self.falls[g], self.padded
+            )
+
+    cdef inline char* _row(self, Index i) noexcept nogil:
+        return at(self.kernel.data, i * self.stride, self.precise)
+
+    cdef inline double _entry(self, Index i, Index j) noexcept nogil:
+        return get(self._row(i), j, self.precise)
+
+    cdef double step_work(self) noexcept nogil:
+        """Nominal nanoseconds of the last pair steps."""
+        return self.n_steps * (60 + 0.3 * self.members.size())
 
     cdef void undo(self) noexcept nogil:
         cdef Index k

@@ -18,7 +18,8 @@ from .slopes cimport fall_offset, rise_offset
 # Of a typical row's squared norm. More would shorten every step; less would let the sum wander.
 cdef double SUM_PENALTY = 0.03
 # Overshooting each step, as in SOR, saves about a third of the passes. Any factor below 2 converges.
-cdef double RELAXATION = 1.5
+# The squared losses are better conditioned, and need less.
+cdef double RELAXATION = 1.5, SOFT_RELAXATION = 1.2
 cdef Index AHEAD = 4
 
 
@@ -52,7 +53,7 @@ def descend(Design design not None, Crew crew not None, state, double goal, doub
     cdef double excess = state.carried[last] - state.total
     cdef double epsilon = problem.epsilon, deadline = seconds_now() + max_seconds, passes = 0
     cdef double residual, rise, fall, top, bottom, old_top = INFINITY, old_bottom = -INFINITY, moved, bias
-    cdef double checkpoint = INFINITY
+    cdef double checkpoint = INFINITY, relaxation = SOFT_RELAXATION if diagonal else RELAXATION
     cdef uint64_t seed = state.n_steps + 1
     cdef vector[Coordinate] coordinates
     cdef Coordinate* each
@@ -64,7 +65,7 @@ def descend(Design design not None, Crew crew not None, state, double goal, doub
                 residual = diagonal[k] if diagonal else 0
                 coordinates.push_back(Coordinate(
                     ids[k], k, beta[k], low[k], high[k], target[k], residual,
-                    max(norms[k] + residual + penalty, 1e-300) / RELAXATION
+                    max(norms[k] + residual + penalty, 1e-300) / relaxation
                 ))
         n = n_active = coordinates.size()
         each = coordinates.data()

@@ -66,7 +66,8 @@ cdef class FactoredCurvature(Curvature):
             self._add_listed(-1)
         self._list_difference(self.ids, self.weights, self.held_ids)
         self._add_listed(1)
-        self.held_ids, self.held_weights = self.ids, self.weights
+        self.held_ids.assign(self.ids.begin(), self.ids.end())
+        self.held_weights.assign(self.weights.begin(), self.weights.end())
         return 0
 
     cdef Index _list_difference(
@@ -104,7 +105,8 @@ cdef class IteratedCurvature(Curvature):
     cdef int solve(self, double factor, double bias_curvature, double* step) except -1 nogil:
         cdef Index n = self.ids.size(), width = self.width, last = width - 1, k, _
         cdef double size = 0, first_size, next_size, along, total = 0, typical = 0, n_used = 0
-        self.scales.assign(width, 0)
+        self.scales.clear()
+        self.scales.resize(width, 0)
         self.remainder.assign(step, step + width)
         self.direction.resize(width)
         self.image.resize(width)

@@ -8,6 +8,7 @@ class Decomposition:
     tol: float
     max_seconds: float
     objective_limit: float
+    first_step: int
     max_steps: int
     shrinking: bool
     polishes: bool

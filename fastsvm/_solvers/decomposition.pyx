@@ -8,22 +8,18 @@ called converged before every variable is thawed and the deciding residuals are 
 cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, isfinite
-from libcpp.vector cimport vector
 
 import numpy as np
 
 from .._kernel.crew cimport Crew, seconds_now
-from .._kernel.loops cimport Index, round_up
+from .._kernel.loops cimport DOUBLE_COST, Index, round_up
 from .._kernel.memory cimport address
 from .block cimport Block
 from .finish cimport ActiveSet, finish_work
 from .pacing cimport Pacing
-from .slopes cimport MAX_BLOCK, MAX_GROUPS, middle
+from .slopes cimport MAX_BLOCK, MAX_GROUPS, SINGLE_ALLOWANCE, middle
 from .totals cimport Totals, bias_within
-from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Audit, Scope, Survey, Variables
-
-cdef enum Outcome:
-    RUNNING, CONVERGED, MAX_ITER, MAX_TIME, CALLBACK, PRECISION_LIMIT, STALLED, UNBOUNDED
+from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Audit, Scope, Variables
 
 OUTCOMES = "running", "converged", "max_iter", "max_time", "callback", "precision_limit", "stalled", "unbounded"
 
@@ -37,40 +33,9 @@ cdef Index STEPS_PER_MEMBER = 4
 cdef Index MAX_IDLE_ROUNDS = 30, MAX_IDLE_AUDITS = 6, MAX_POLISHING_ROUNDS = 6, HISTORY_ROWS = 512
 
 
-cdef struct Moment:
-    double seconds, n_steps, violation, objective
-
-
 @cython.final
 cdef class Decomposition:
     """Solves whichever problem `variables` holds. The public attributes are its settings."""
-
-    cdef public double tol, max_seconds, objective_limit
-    cdef public Index max_steps
-    cdef public bint shrinking
-    cdef public bint polishes  # whether to go on from `tol` to the rounding floor
-    cdef public bint relative  # whether `tol` is in halves of the distance between two groups' biases
-    cdef public bint audits  # without audits, "converged" is only as good as float32
-    cdef public object observer  # called before each round; a true result stops the solver
-
-    cdef readonly Index n_steps, n_rounds
-    cdef readonly double violation, noise
-
-    cdef Variables variables
-    cdef Crew crew
-    cdef Block block
-    cdef ActiveSet active_set
-    cdef Pacing pacing
-    cdef Outcome outcome
-    cdef Survey survey
-    cdef double objective, scale, started, first_work
-    cdef bint precise  # whether pair steps and updates need float64 at present
-    cdef bint polishing
-    cdef Index polishing_rounds_left
-    cdef Index n_idle_rounds, n_idle_audits
-    cdef double least_violation, least_audited
-    cdef vector[Moment] history
-    cdef Index history_step
 
     def __init__(self, Variables variables not None, Crew crew not None, Index max_block):
         self.variables, self.crew, self.block = variables, crew, Block()
@@ -79,16 +44,21 @@ cdef class Decomposition:
     def solve(self, Index n_variables, double scale):
         """Run to the end and name the outcome. `scale` is the size of the residuals that matter."""
         with nogil:
-            self._start(n_variables, scale)
-            while self.outcome == RUNNING:
-                if self.violation <= self._goal():
-                    self._confirm()
-                elif not self._stop_at_limits():
-                    self._shrink()
-                    self._round()
+            self.run(n_variables, scale)
         return OUTCOMES[<int>self.outcome]
 
+    cdef int run(self, Index n_variables, double scale) except -1 nogil:
+        self._start(n_variables, scale)
+        while self.outcome == RUNNING:
+            if self.violation <= self._goal():
+                self._confirm()
+            elif not self._stop_at_limits():
+                self._shrink()
+                self._round()
+        return 0
+
     cdef int _round(self) except -1 nogil:
+        # Idle rounds try the exact finish now and then, as the one cure there is.
         self.pacing.finishing = self.pacing.finishing or self.polishing or self.n_idle_rounds % 8 == 4
         cdef bint exactly = self.pacing.finishing
         cdef Index max_steps = self.max_steps - self.n_steps if self.max_steps >= 0 else 1 << 30
@@ -113,7 +83,7 @@ cdef class Decomposition:
         while True:
             self.variables.fill(self.block, self.precise)
             self.block.take_pair_steps(0.8 * self._goal(), reduction, min(max_steps, STEPS_PER_MEMBER * size))
-            self.crew.spend(self.block.n_steps * (60 + 0.3 * size))
+            self.crew.spend(self.block.step_work())
             error = self.block.exposure[0] * self.block.distance()
             if self.precise or error <= self.violation and self.block.n_steps:
                 break
@@ -216,7 +186,7 @@ cdef class Decomposition:
         return 0
 
     cdef int _thaw(self) except -1 nogil:
-        self.variables.thaw(0.02 * self.scale)
+        self.variables.thaw(SINGLE_ALLOWANCE * self.scale)
         return self._look()
 
     cdef int _audit(self) except -1 nogil:
@@ -224,11 +194,12 @@ cdef class Decomposition:
         cdef Scope scope = EVERY_ROW if self.polishes else DECIDING
         # The harder the problem, the more float32 blurs the objectives, and the less this adds.
         cdef double work = (
-            2.3 * self.variables.value_cost * self.survey.n_support * (self.survey.n_support - self.survey.n_free)
+            DOUBLE_COST * self.variables.value_cost * self.survey.n_support * (self.survey.n_support - self.survey.n_free)
         )
         if scope == DECIDING and self.violation <= self._tolerance() and work < 0.05 * self.pacing.work:
             scope = SUPPORT
-        audit.n_recomputed = self.audits or self._drift_error() > self._final_goal()
+        self.audits = self.audits or self._drift_error() > 0.2 * self._final_goal()
+        audit.n_recomputed = self.audits
         while audit.n_recomputed:  # each pass can move the extremes towards other doubtful rows
             self.variables.audit(self.survey.bottom, self.survey.top, scope, &audit)
             self.noise = audit.noise
@@ -265,7 +236,8 @@ cdef class Decomposition:
         cdef Totals totals
         cdef double biases[MAX_GROUPS]
         self.outcome, self.started = RUNNING, seconds_now()
-        self.n_steps = self.n_rounds = self.n_idle_rounds = self.n_idle_audits = 0
+        self.n_steps = self.first_step
+        self.n_rounds = self.n_idle_rounds = self.n_idle_audits = 0
         self.least_violation = self.least_audited = INFINITY
         self.noise, self.objective, self.precise = 0, 0, not self.variables.has_single
         self.polishing, self.polishing_rounds_left = False, MAX_POLISHING_ROUNDS if self.polishes else 0
@@ -280,7 +252,7 @@ cdef class Decomposition:
             biases = [0, 0]
             self.variables.total(biases, &totals)
             self.objective = totals.linear - 0.5 * totals.quadratic
-        self.history.push_back(self._moment())
+        self.history.push_back(self.moment())
         return 0
 
     cdef int _count_round(self) except -1 nogil:
@@ -296,7 +268,7 @@ cdef class Decomposition:
 
         # The history keeps evenly spaced rounds, and thins them whenever there are too many.
         if self.n_rounds % self.history_step == 0:
-            self.history.push_back(self._moment())
+            self.history.push_back(self.moment())
         if <Index>self.history.size() == HISTORY_ROWS:
             for k in range(HISTORY_ROWS // 2):
                 self.history[k] = self.history[2 * k]
@@ -304,21 +276,26 @@ cdef class Decomposition:
             self.history_step *= 2
         return 0
 
-    cdef Moment _moment(self) noexcept nogil:
+    cdef Moment moment(self) noexcept nogil:
         return Moment(seconds_now() - self.started, self.n_steps, self.violation, self.objective)
+
+    cdef int summarise(self, Summary* out) except -1 nogil:
+        cdef Totals totals
+        cdef int g
+        out.biases = [0, 0]
+        self.variables.total(out.biases, &totals)
+        for g in range(self.variables.n_groups):
+            out.biases[g] = bias_within(&totals, g, self.survey.top[g], self.survey.bottom[g])
+        self.variables.total(out.biases, &totals)
+        out.dual = self.objective if self.survey.n_frozen else totals.linear - 0.5 * totals.quadratic
+        out.squared_norm, out.gap = totals.quadratic, max(totals.gap, 0)
+        return 0
 
     def measure(self):
         """The biases, βᵀKβ, the dual objective and the gap. Frozen rows count as they last were."""
-        cdef Totals totals
-        cdef double biases[MAX_GROUPS]
-        cdef int g
-        biases = [0, 0]
-        self.variables.total(biases, &totals)
-        for g in range(self.variables.n_groups):
-            biases[g] = bias_within(&totals, g, self.survey.top[g], self.survey.bottom[g])
-        self.variables.total(biases, &totals)
-        dual = self.objective if self.survey.n_frozen else totals.linear - 0.5 * totals.quadratic
-        return (biases[0], biases[1]), totals.quadratic, dual, totals.gap
+        cdef Summary found
+        self.summarise(&found)
+        return (found.biases[0], found.biases[1]), found.squared_norm, found.dual, found.gap
 
     def moments(self):
         """Seconds, steps, violation and dual objective: a row for each recorded round, and the end."""
@@ -327,5 +304,5 @@ cdef class Decomposition:
         cdef Moment* rows = <Moment*>address(table)
         for k in range(n):
             rows[k] = self.history[k]
-        rows[n] = self._moment()
+        rows[n] = self.moment()
         return table

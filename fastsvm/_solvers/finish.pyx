@@ -49,7 +49,8 @@ cdef class ActiveSet:
         self.priced.resize(n)
         self.direction.resize(n)
         self.scratch.resize(n)
-        self.is_in.assign(n, False)
+        self.is_in.clear()
+        self.is_in.resize(n, False)
         self.free.clear()
         self.free.reserve(n)
         for k in range(n):

@@ -27,11 +27,15 @@ cdef class Gradient:
         """
         self.n = self.n_active = n
         self.ids.assign(ids, ids + n)
-        self.residual.assign(n, 0)
-        self.doubt.assign(n, 0)
+        self.residual.clear()
+        self.residual.resize(n, 0)
+        self.doubt.clear()
+        self.doubt.resize(n, 0)
         self.source_ids.assign(ids, ids + n)
-        self.weights.assign(n, 0)
-        self.recorded.assign(n, 0)
+        self.weights.clear()
+        self.weights.resize(n, 0)
+        self.recorded.clear()
+        self.recorded.resize(n, 0)
         self.recent_doubt, self.caution, self.has_twins = 0, 1, n > 1 and ids[0] == ids[n // 2]
         self.levels.clear()
         self.journal.clear()
@@ -149,6 +153,7 @@ cdef class Gradient:
         cdef double size = sqrt(self._energy())
         for k in range(count):
             error = fabs(self.sums[k] - self.residual[positions[k]])
+            # The second term keeps float64's own rounding from looking like a surprise.
             expected = self.uncertainty(positions[k]) + 64 * (
                 size * self.sweep.rows.exposure(self.chosen_ids[k], True) + DBL_EPSILON * fabs(targets[k])
             )

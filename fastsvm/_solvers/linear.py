@@ -75,11 +75,14 @@ class LinearSolver:
         return self._follow_path(state)
 
     def _needs_polish(self, state: PlaneState, report: Report) -> bool:
-        return self._polishing and report.converged and not _is_exact(state, report)
+        polishes = self._polishing and self._is_factored(state)
+        return polishes and report.converged and not _is_exact(state, report)
 
     def _descend(self, state: PlaneState, max_passes: float) -> Result:
         """Coordinate descent, in stages. The status is "running" if the passes ran out."""
-        state.method, goal = "coordinate", max(self._tol, 0.05 * state.scale)
+        state.method, goal = "coordinate", self._tol
+        if self._observer:  # who hears of progress between stages
+            goal = max(goal, 0.05 * state.scale)
         while True:
             passes = min(max_passes - state.n_steps, self._steps_left(state))
             passes = descend(
@@ -129,14 +132,16 @@ class LinearSolver:
                         result, "imprecise_alpha" if optimal else "precision_limit"
                     )
             reach += report.violation
-            if n_idle < (4 if best else 2):
+            if n_idle < (4 if best else 2) and sigma * state.softness < 1e15:
                 sigma *= _growth(newton.n_steps)
 
     def _begin_path(self, state: PlaneState) -> tuple[float, float]:
         """Choose the first plane. Returns the first penalty, and how far off a row may matter."""
         state.method, problem, n = "newton", state.problem, len(state.beta)
         if state.softness:
-            sigma = min(1e5 * state.bound, 1e7 / state.typical_norm)
+            # The loss is smooth, so unless C‖x‖² is huge one step with no proximal term solves it.
+            is_mild = state.bound * state.typical_norm < 1e7
+            sigma = 1e15 * state.bound if is_mild else 1e7 / state.typical_norm
         else:  # a least-squares fit, in effect, with most rows unclipped
             sigma = min(state.bound / state.scale, 100 / state.typical_norm)
         least = max(

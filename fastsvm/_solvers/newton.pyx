@@ -114,8 +114,10 @@ cdef class ProximalNewton:
     cdef int _minimise(self, double accuracy, Index max_steps, double deadline) except -1 nogil:
         cdef Index n = self.rows.size(), last = self.design.n_features, k, n_idle = 0
         cdef double size, least = INFINITY, decrement, length, bias_curvature
-        self.moves.assign(n, 0)
-        self.step.assign(last + 1, 0)
+        self.moves.clear()
+        self.moves.resize(n, 0)
+        self.step.clear()
+        self.step.resize(last + 1, 0)
         self.distance = 0
         self._advance(0)
         self.n_steps = 0

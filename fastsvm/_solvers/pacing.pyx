@@ -7,6 +7,7 @@ so a fit takes the same path on any number of threads and whatever memory is fre
 cimport cython
 from libc.math cimport INFINITY, log2, sqrt
 
+from .._kernel.loops cimport DOUBLE_COST
 from .block cimport Member
 from .finish cimport finish_work
 from .slopes cimport is_free
@@ -95,8 +96,8 @@ cdef class Pacing:
                 self.appetite / 1.5, 0.7 if self.variables.caches and moves.n_released < 0.35 * moves.n_bound else 2
             )
 
-        cdef double value_cost = self.variables.value_cost * (2.3 if block.precise else 1)
-        cdef double work = block.n_steps * (60 + 0.3 * size) + 0.5 * (size * size + moves.n_moved * survey.n_active) * (
+        cdef double value_cost = self.variables.value_cost * (DOUBLE_COST if block.precise else 1)
+        cdef double work = block.step_work() + 0.5 * (size * size + moves.n_moved * survey.n_active) * (
             0.6 if self.variables.caches and not block.precise else value_cost
         )
         self.work += work

@@ -25,7 +25,7 @@ class PlaneState:
 
     def __init__(self, problem: Problem, design: Design, squared_norms: Array, crew: Crew) -> None:
         self.problem, self._design, self._crew = problem, design, crew
-        self.started, self.method, self.n_steps = time.perf_counter(), "newton", 0
+        self.started, self.method, self.n_steps = time.perf_counter(), "newton", problem.steps_done
         self.history: list[tuple[float, int, float, float]] = []
         self.has_equality = problem.intercept is None
         self.total = problem.total if self.has_equality else 0.0

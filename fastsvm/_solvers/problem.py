@@ -20,8 +20,11 @@ class Problem:
     high: Array
     epsilon: float = 0.0
     start: Array | None = None  # feasible; zero if absent
+    steps_done: int = (
+        0  # by an interrupted solve that this one resumes; they count towards max_iter
+    )
     total: float = 0.0  # what the start sums to
-    groups: Array | None = None  # 0 or 1 for each variable, as uint8; one group if absent
+    groups: Array | None = None  # a mask of the second group; one group if absent
     relative: bool = False  # whether `tol` is in units of half the distance between the two biases
     hard: bool = False  # whether infinite bounds may leave the objective unbounded
     tol_share: float = 1.0  # of `tol`, for each group

@@ -17,6 +17,19 @@ cdef struct Variable:
     bint chosen
 
 
+cdef struct Posed:  # a Problem's vectors; start and groups may be null
+    const Index* ids
+    const double* target
+    const double* low
+    const double* high
+    const double* start
+    const char* groups
+    double epsilon
+
+
+cdef Posed view_of(problem) except *
+
+
 @cython.final
 cdef class Shard(Variables):
     cdef readonly Gradient gradient
@@ -39,6 +52,7 @@ cdef class Shard(Variables):
     cdef vector[Index] recent, positions, block_ids, block_keys
     cdef vector[double] targets
 
+    cdef double take_up(self, Posed posed, Index n, bint resumes) except -1 nogil
     cdef void set_beta(self, Index variable, double beta) noexcept nogil
     cdef void _set_offsets(self, Variable* variable) noexcept nogil
     cdef int _begin(self, const double* start, double scale) except -1 nogil

@@ -14,9 +14,17 @@ from .._kernel.memory cimport doubles, elements, indices
 from .._kernel.rows cimport Rows
 from .._kernel.sweep cimport Sweep
 from .block cimport Member
-from .slopes cimport fall_offset, is_free, rise_offset
+from .slopes cimport SINGLE_ALLOWANCE, fall_offset, is_free, rise_offset
 from .totals cimport Totals, add_variable
 from .variables cimport EVERY_ROW, SUPPORT, Audit, Scope, Survey
+
+
+cdef Posed view_of(problem) except *:
+    cdef Index n = len(problem.ids)
+    return Posed(
+        indices(problem.ids, n), doubles(problem.target, n), doubles(problem.low, n), doubles(problem.high, n),
+        doubles(problem.start, n), elements(problem.groups, n, "B?", 1), problem.epsilon,
+    )
 
 
 @cython.final
@@ -32,32 +40,35 @@ cdef class Shard(Variables):
 
         If its ids are those of the last solution, the cache and the residuals carry over.
         """
-        cdef Index n = len(problem.ids), k
-        cdef const Index* ids = indices(problem.ids, n)
-        cdef const double* target = doubles(problem.target, n)
-        cdef const double* low = doubles(problem.low, n)
-        cdef const double* high = doubles(problem.high, n)
-        cdef const double* start = doubles(problem.start, n)
-        cdef const char* groups = elements(problem.groups, n, "B?", 1)
+        cdef Index n = len(problem.ids)
+        cdef Posed posed = view_of(problem)
+        cdef bint resumes = problem.ids is self.ids and self.is_whole
+        cdef double scale
+        self.ids, self.is_whole = problem.ids, False
+        with nogil:
+            scale = self.take_up(posed, n, resumes)
+        return scale
+
+    cdef double take_up(self, Posed posed, Index n, bint resumes) except -1 nogil:
         cdef Variable* variable
         cdef double lowest = INFINITY, highest = -INFINITY
-        cdef bint resumes = problem.ids is self.ids and self.is_whole
-        self.ids, self.is_whole = problem.ids, False
-        self.epsilon, self.n_groups = problem.epsilon, 2 if groups else 1
+        cdef Index k
+        self.epsilon, self.n_groups = posed.epsilon, 2 if posed.groups else 1
         if not resumes:
-            self.gradient.load(ids, n)
-            self.variables.assign(n, Variable(0, 0, 0, 0, 0, 0, False))
+            self.gradient.load(posed.ids, n)
+            self.variables.clear()
+            self.variables.resize(n, Variable(0, 0, 0, 0, 0, 0, False))
             self.order.resize(n)
             for k in range(n):
                 self.order[k] = self.variables[k].position = k
+        cdef double* residual = self.gradient.residual.data()
         for k in range(n):
             variable = &self.variables[k]
-            self.gradient.residual[variable.position] -= variable.target
-            variable.low, variable.high, variable.target = low[k], high[k], target[k]
-            variable.group = groups[k] if groups else 0
-            lowest, highest = min(lowest, target[k]), max(highest, target[k])
-        with nogil:
-            self._begin(start, highest - lowest)
+            residual[variable.position] -= variable.target
+            variable.low, variable.high, variable.target = posed.low[k], posed.high[k], posed.target[k]
+            variable.group = posed.groups[k] if posed.groups else 0
+            lowest, highest = min(lowest, variable.target), max(highest, variable.target)
+        self._begin(posed.start, highest - lowest)
         return max(highest - lowest, 0)
 
     def usage(self):
@@ -81,8 +92,10 @@ cdef class Shard(Variables):
         self.gradient.scale(factor if n_unlike < n_nonzero else 0)
 
         for g in range(self.n_groups):
-            self.rise_offsets[g].assign(n, -INFINITY)
-            self.fall_offsets[g].assign(n, -INFINITY)
+            self.rise_offsets[g].clear()
+            self.rise_offsets[g].resize(n, -INFINITY)
+            self.fall_offsets[g].clear()
+            self.fall_offsets[g].resize(n, -INFINITY)
         self.n_free, self.n_support, self.size_squared = 0, 0, 0
         self.recent.clear()
         self.cursor = 0
@@ -98,7 +111,7 @@ cdef class Shard(Variables):
                 self.n_support += 1
                 self.size_squared += (beta * self._magnitude(self.variables[k].position)) ** 2
         self.drift_squared = self.size_squared
-        return self.gradient.commit_within(0.02 * scale if scale > 0 else 1e-4 * sqrt(self.size_squared))
+        return self.gradient.commit_within(SINGLE_ALLOWANCE * scale if scale > 0 else 1e-4 * sqrt(self.size_squared))
 
     def solution(self):
         """β and the residuals, in the problem's order."""
@@ -321,7 +334,8 @@ cdef class Shard(Variables):
                 term = fabs(self.gradient.weights[k]) * self.gradient.sources.magnitude(self.gradient.source_ids[k])
                 size += term * term
                 spread += term
-        # The second term is for whoever sums the expansion in an order with long runs of one sign.
+        # Exposures are bounds, about four times the typical error. The second term is for whoever
+        # sums the expansion in an order with long runs of one sign.
         size = 0.25 * sqrt(size) + spread / 64
         self.gradient.settle_doubt()
         self.positions.clear()
@@ -343,6 +357,7 @@ cdef class Shard(Variables):
             out.noise = max(out.noise, 2 * (noise - clearance))
             if self.gradient.doubt[position] > 0 and (
                 clearance <= self.gradient.uncertainty(position) + noise
+                or clearance == INFINITY  # a held-out row, whose residual is its validation score
                 or scope == EVERY_ROW or scope == SUPPORT and self.variables[self.order[position]].beta != 0
             ):
                 self.positions.push_back(position)

@@ -4,7 +4,12 @@ from libc.math cimport INFINITY
 
 cdef enum:
     MAX_GROUPS = 2
-    MAX_BLOCK = 4096  # the pair steps' limit
+    MAX_BLOCK = 4096  # the most members that the pair steps' loops can number
+
+
+cdef extern from *:
+    # Of the residuals' scale: the error that one large update in float32 may add. An audit removes it.
+    const double SINGLE_ALLOWANCE "0.02"
 
 
 cdef inline double rise_offset(double beta, double high, double epsilon) noexcept nogil:

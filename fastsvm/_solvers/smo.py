@@ -7,10 +7,12 @@ import sys
 import time
 from dataclasses import replace
 
+from .._arrays import Array
 from .._kernel.crew import Crew
 from .decomposition import Decomposition
 from .problem import ROUGH_TOL, Problem, Result, Settings
 from .report import Observer, Report
+from .series import solve_series
 from .variables import Variables
 
 
@@ -37,6 +39,11 @@ class SmoSolver:
         # Past this Σα, rounding moves a residual by about 0.1% of the margin.
         self._resolvable = 1e-4 / sys.float_info.epsilon / max(typical_value, 1e-280)
 
+    @property
+    def n_steps(self) -> int:
+        """Of the last solve, even if it was interrupted."""
+        return self._core.n_steps
+
     def solve(
         self, problem: Problem, max_seconds: float = math.inf, observer: Observer | None = None
     ) -> Result:
@@ -52,7 +59,7 @@ class SmoSolver:
                 time.perf_counter() - started, computed - usage[0], reused - usage[1], held,
             )  # fmt: skip
             if self._semidefinite and not problem.hard:
-                record.primal, record.gap = dual + max(gap, 0.0), max(gap, 0.0)
+                record.primal, record.gap = dual + gap, gap
             return biases, squared_norm, record
 
         core.objective_limit = math.inf
@@ -61,11 +68,7 @@ class SmoSolver:
             box, core.objective_limit = 4 * self._resolvable * unit, self._resolvable * unit**2
             problem = replace(problem, low=problem.low.clip(-box), high=problem.high.clip(max=box))
         scale = self._variables.pose(problem)
-        core.tol = max(self._tol, ROUGH_TOL) if problem.rough else self._tol * problem.tol_share
-        core.audits, core.polishes = problem.audited, self._polishing and not problem.rough
-        core.audits |= core.polishes
-        core.relative = problem.relative
-        core.max_seconds = max_seconds - (time.perf_counter() - started)
+        self._configure(problem, max_seconds - (time.perf_counter() - started))
         core.observer = (lambda: observer(report("running")[2])) if observer else None
         try:
             status = core.solve(len(problem.ids), scale)
@@ -79,10 +82,42 @@ class SmoSolver:
             record.status = "unbounded"
         record.history = core.moments()
         beta, residual = self._variables.solution()
+        if record.converged and not math.isfinite(record.dual + residual.sum()):
+            record.status = "precision_limit"  # NaN passes every comparison unseen
         return Result(beta, residual, biases, squared_norm, record, core.noise)
+
+    def solve_series(
+        self, problem: Problem, ends: Array
+    ) -> tuple[Array, list[float], list[Report]]:
+        """Solve each run of variables, up to the next of `ends`, from zero and with finite bounds.
+
+        Returns β, and each run's bias and report.
+        """
+        self._configure(problem, math.inf)
+        self._core.objective_limit, reports = math.inf, []
+        computed_before, reused_before, _ = self._variables.usage()
+        beta, found = solve_series(self._core, self._variables, problem, ends)
+        held, bounded = self._variables.usage()[2], self._semidefinite
+        for status, _bias, dual, gap, computed, reused, history in found:
+            seconds, n_steps, violation, _dual = history[-1].tolist()
+            reports.append(Report(
+                status, "smo", int(n_steps), violation, dual + gap if bounded else None, dual,
+                gap if bounded else None, seconds, computed - computed_before,
+                reused - reused_before, held, history,
+            ))  # fmt: skip
+            computed_before, reused_before = computed, reused
+        return beta, [each[1] for each in found], reports
+
+    def _configure(self, problem: Problem, max_seconds: float) -> None:
+        core = self._core
+        core.tol = max(self._tol, ROUGH_TOL) if problem.rough else self._tol * problem.tol_share
+        core.polishes = self._polishing and not problem.rough
+        core.audits = problem.audited or core.polishes
+        core.first_step = problem.steps_done
+        core.relative, core.max_seconds = problem.relative, max_seconds
 
 
 def largest_block(settings: Settings) -> int:
-    """The exact finish holds two float64 squares of this side, in half of `cache_size`."""
+    """The exact finish holds two float64 squares of this side: half of `cache_size`, or 36 MB."""
     megabytes = math.inf if settings.cache_megabytes is None else settings.cache_megabytes
     return int(min(max(math.sqrt(megabytes * 2**20 / 32), 1536), 4096))

@@ -19,6 +19,7 @@ from .host import Command, create_host, serve
 from .traffic import Traffic
 
 _POLL_SECONDS = 0.1
+_MAX_SHARDS = 256  # so that every shard has a place in each working set
 # How long to wait for a restarted worker: before doubling up on another, and if there is no other.
 _RESTART_SECONDS, _ABSENCE_SECONDS = 5, 120
 _MAX_LOSSES = 3  # for each shard, in case the shard itself is what kills its workers
@@ -33,7 +34,9 @@ class Cluster:
 
     def __init__(self, client: Client, X: Any, n_jobs: int | None) -> None:
         self._client, self._X, self._n_jobs = client, X, n_jobs
-        self._workers = self._await_workers(lambda found: True, _ABSENCE_SECONDS)[: X.shape[0]]
+        self._workers = self._await_workers(lambda found: True, _ABSENCE_SECONDS)[
+            : min(X.shape[0], _MAX_SHARDS)
+        ]
         self.bounds = np.linspace(0, X.shape[0], len(self._workers) + 1).round().astype(np.intp)
         self.traffic = Traffic(shard_rows=tuple(np.diff(self.bounds).tolist()))
         self._names = [f"fastsvm-shard-{uuid.uuid4().hex}" for _ in self._workers]

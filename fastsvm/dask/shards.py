@@ -15,7 +15,6 @@ from .cluster import Cluster
 from .store import RowStore, stack
 
 _START_ROWS = 4096  # of a warm start, broadcast at a time
-_LEAST_QUOTA = 16
 
 
 class Shards:
@@ -76,6 +75,7 @@ class Shards:
         active = np.array([each["n_active"] for each in self._surveys])
         free = np.array([each["n_free"] for each in self._surveys]) + 1e-3 * active
         kept, new = n_kept * free / free.sum(), n_new * active / active.sum()
+        least = min(16, 512 // len(active))  # even a shard with few rows nominates on both sides
         if active.sum() <= n_kept + n_new:
             kept = active
         answers = self._cluster.call(
@@ -83,7 +83,7 @@ class Shards:
                 (
                     "select",
                     math.ceil(quotas[0]),
-                    max(math.ceil(quotas[1]), _LEAST_QUOTA),
+                    max(math.ceil(quotas[1]), least),
                     greed,
                     *self._extremes,
                 )
@@ -144,6 +144,10 @@ class Shards:
         """The sums of the shards' terms."""
         found = self._call("total", bias)
         return {name: np.sum([each[name] for each in found], axis=0).tolist() for name in found[0]}
+
+    def forget_usage(self) -> None:
+        """New hosts count from zero."""
+        self._surveys = []
 
     def usage(self) -> tuple[int, ...]:
         """The kernel values computed and reused, and the caches' bytes, as of the last survey."""

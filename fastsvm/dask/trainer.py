@@ -113,6 +113,10 @@ class ClusterTrainer(Trainer):
             :-1
         ]
 
+    def suits_series(self, n_problems: int, n_rows: int) -> bool:
+        """Never: a series runs on local rows."""
+        return False
+
     def map(
         self, job: Callable[[Worker, Item], Answer], items: Sequence[Item], sizes: Iterable[float]
     ) -> list[Answer]:
@@ -142,7 +146,10 @@ class ClusterWorker(Worker):
 
         def attempt() -> Result:
             # After a loss, every gradient is rebuilt from the β that the client knows.
-            resumed = replace(problem, start=shards.beta) if len(shards.beta) else problem
+            resumed = problem
+            if len(shards.beta):
+                shards.forget_usage()
+                resumed = replace(problem, start=shards.beta, steps_done=solver.n_steps)
             return solver.solve(resumed, self._seconds_left(), trainer.monitor.observer)
 
         try:

@@ -1,0 +1,3 @@
+from .._arrays import Array
+
+def restore_sum(beta: Array, low: Array, high: Array, total: float = 0.0) -> None: ...
