@@ -43,6 +43,7 @@ cdef class Rows:
     cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil
     cdef double value_cost(self, bint precise) noexcept nogil
     cdef double exposure(self, Index row, bint precise) noexcept nogil
+    cdef double largest_exposure(self, bint precise) noexcept nogil
     cdef double magnitude(self, Index row) noexcept nogil
 
 
@@ -53,7 +54,7 @@ cdef class FeatureRows(Rows):
     cdef int degree
     cdef double coef0, scale, roundings
     cdef bint manhattan
-    cdef Index n_features
+    cdef Index n_features, farthest_row
     cdef vector[double] norms
 
     cdef int adopt(self, frame, Index n_rows) except -1

@@ -75,6 +75,9 @@ cdef class Rows:
     cdef double exposure(self, Index row, bint precise) noexcept nogil:
         return 0
 
+    cdef double largest_exposure(self, bint precise) noexcept nogil:
+        return INFINITY
+
     cdef double magnitude(self, Index row) noexcept nogil:
         """At least the square root of |K(row, row)|."""
         return 1
@@ -97,9 +100,14 @@ cdef class FeatureRows(Rows):
         return 0
 
     cdef void measure(self) noexcept:
-        cdef double norm
-        for norm in self.norms:
-            self.largest_norm = max(self.largest_norm, norm if norm == norm else INFINITY)
+        cdef Index row
+        for row in range(self.n_rows):
+            if not self.norms[row] <= self.largest_norm:
+                self.farthest_row = row
+                self.largest_norm = self.norms[row] if self.norms[row] == self.norms[row] else INFINITY
+
+    cdef double largest_exposure(self, bint precise) noexcept nogil:
+        return self.exposure(self.farthest_row, precise)
 
     cdef double offset(self, Index row) noexcept nogil:
         if self.form == EXP_DOT:

@@ -16,7 +16,8 @@ from .._problems.checks import check_two_classes
 def encode(y: Array, weights: Array) -> tuple[Array, Array]:
     """The sorted classes that have any weight, and each row's class number (0 if it has none)."""
     present = weights > 0
-    classes = np.unique(y if present.all() else y[present])
+    values = np.sort(y if present.all() else y[present])  # quicker than np.unique, which hashes
+    classes = values[np.append(True, values[1:] != values[:-1])]
     check_two_classes(len(classes), not present.all())
     labels = classes.searchsorted(y)
     labels[~present] = 0

@@ -53,6 +53,7 @@ cdef class Decomposition:
     cdef Index history_step
 
     cdef int run(self, Index n_variables, double scale) except -1 nogil
+    cdef int _scout(self) except -1 nogil
     cdef int _round(self) except -1 nogil
     cdef int _take_pair_steps(self, Index max_steps) except -1 nogil
     cdef int _solve_exactly(self, Index max_steps) except -1 nogil

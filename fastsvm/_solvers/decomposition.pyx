@@ -30,6 +30,7 @@ cdef double PESSIMISM = 10
 # Solving a block much further is wasted, since the variables outside it will move its optimum.
 cdef double BLOCK_REDUCTION = 0.15
 cdef Index STEPS_PER_MEMBER = 4
+cdef Index SCOUTED_ROWS = 4000, SCOUTED_ONE_IN = 10, SCOUTING_ROUNDS = 12
 cdef Index MAX_IDLE_ROUNDS = 30, MAX_IDLE_AUDITS = 6, MAX_POLISHING_ROUNDS = 6, HISTORY_ROWS = 512
 
 
@@ -49,12 +50,35 @@ cdef class Decomposition:
 
     cdef int run(self, Index n_variables, double scale) except -1 nogil:
         self._start(n_variables, scale)
+        self._scout()
         while self.outcome == RUNNING:
             if self.violation <= self._goal():
                 self._confirm()
             elif not self._stop_at_limits():
                 self._shrink()
                 self._round()
+        return 0
+
+    cdef int _scout(self) except -1 nogil:
+        """Solve a sample roughly first. Its boundary spares the other rows the first, wild rounds."""
+        cdef double below, above
+        cdef bint is_cold = self.survey.size == 0 and self.variables.n_groups == 1
+        if not is_cold or self.variables.caches or self.survey.n_active < SCOUTED_ROWS or not self.shrinking:
+            return 0
+        if not self.variables.sample(SCOUTED_ONE_IN):
+            return 0
+        self._look()
+        while self.violation > 0.25 * self.scale and self.n_rounds < SCOUTING_ROUNDS:
+            if self._stop_at_limits():
+                return 0
+            self._round()
+        below, above = self._centre(0) - 0.4 * self.scale, self._centre(0) + 0.4 * self.scale
+        # With few free variables the boundary is smooth, and more rows will hardly move it.
+        cdef bint is_settled = self.survey.n_free < 0.4 * self.survey.n_support
+        self._thaw()
+        self.pacing.reset()
+        if is_settled and self.variables.shrink(&below, &above, 0.2):
+            self._look()
         return 0
 
     cdef int _round(self) except -1 nogil:

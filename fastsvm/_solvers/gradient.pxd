@@ -49,6 +49,8 @@ cdef class Gradient:
     cdef double backlog(self) noexcept nogil
     cdef void settle_doubt(self) noexcept nogil
     cdef double uncertainty(self, Index position) noexcept nogil
+    cdef double largest_exposure(self, bint precise) noexcept nogil
+    cdef double largest_uncertainty(self) noexcept nogil
     cdef int recompute(self, const Index* positions, const double* targets, Index count) except -1 nogil
     cdef bint _needs_double(self, Index start, Index end, double allowance) noexcept nogil
     cdef double _energy(self) noexcept nogil

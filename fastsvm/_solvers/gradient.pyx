@@ -135,6 +135,15 @@ cdef class Gradient:
         cdef double exposure = self.sweep.rows.exposure(self.ids[position], not self.sweep.rows.has_single)
         return self.caution * exposure * sqrt(self.doubt[position])
 
+    cdef double largest_exposure(self, bint precise) noexcept nogil:
+        return self.sweep.rows.largest_exposure(precise)
+
+    cdef double largest_uncertainty(self) noexcept nogil:
+        cdef double most = 0, doubt
+        for doubt in self.doubt:
+            most = max(most, doubt)
+        return self.caution * self.largest_exposure(not self.sweep.rows.has_single) * sqrt(most)
+
     cdef int recompute(self, const Index* positions, const double* targets, Index count) except -1 nogil:
         """Replace some residuals by their values in float64, computed from nothing."""
         cdef Index k

@@ -16,7 +16,7 @@ from .._kernel.sweep cimport Sweep
 from .block cimport Member
 from .slopes cimport SINGLE_ALLOWANCE, fall_offset, is_free, rise_offset
 from .totals cimport Totals, add_variable
-from .variables cimport EVERY_ROW, SUPPORT, Audit, Scope, Survey
+from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Audit, Scope, Survey
 
 
 cdef Posed view_of(problem) except *:
@@ -313,6 +313,14 @@ cdef class Shard(Variables):
         self.gradient.sweep.crew.spend(8.0 * n)
         return 1
 
+    cdef int sample(self, Index one_in) except -1 nogil:
+        cdef Index n_kept = self.gradient.n_active // one_in, k
+        # One from each run of rows, at a varying place in it, so that no period in the data matters.
+        for k in range(n_kept):
+            self._swap(k, k * one_in + (k * 2654435761LL >> 16) % one_in)
+        self.gradient.freeze(n_kept)
+        return 1
+
     cdef int _swap(self, Index a, Index b) except -1 nogil:
         cdef int g
         self.order[a], self.order[b] = self.order[b], self.order[a]
@@ -341,6 +349,10 @@ cdef class Shard(Variables):
         self.positions.clear()
         self.targets.clear()
         out.noise = 0
+        # Most rows are too far from the extremes to need their own estimates.
+        cdef double reach = INFINITY
+        if scope == DECIDING:
+            reach = self.gradient.largest_uncertainty() + size * self.gradient.largest_exposure(True)
         for position in range(self.gradient.n_active):
             clearance = INFINITY
             for g in range(self.n_groups):
@@ -352,6 +364,8 @@ cdef class Shard(Variables):
                     clearance = min(
                         clearance, self.gradient.residual[position] - self.fall_offsets[g][position] - bottom[g]
                     )
+            if reach + DBL_EPSILON * fabs(self.gradient.residual[position]) < clearance < INFINITY:
+                continue
             noise = size * self.gradient.sweep.rows.exposure(self.gradient.ids[position], True)
             noise += DBL_EPSILON * fabs(self.gradient.residual[position])
             out.noise = max(out.noise, 2 * (noise - clearance))

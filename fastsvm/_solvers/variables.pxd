@@ -35,6 +35,7 @@ cdef class Variables:
     cdef int fill(self, Block block, bint precise) except -1 nogil
     cdef int move(self, Block block, bint precise) except -1 nogil
     cdef int shrink(self, const double* below, const double* above, double share) except -1 nogil
+    cdef int sample(self, Index one_in) except -1 nogil
     cdef int thaw(self, double allowance) except -1 nogil
     cdef int audit(self, const double* bottom, const double* top, Scope scope, Audit* out) except -1 nogil
     cdef int total(self, const double* biases, Totals* out) except -1 nogil

@@ -17,6 +17,9 @@ cdef class Variables:
     cdef int shrink(self, const double* below, const double* above, double share) except -1 nogil:
         """Freeze the variables whose rise is below and fall above these, if they are `share` of all."""
 
+    cdef int sample(self, Index one_in) except -1 nogil:
+        """Freeze all but an evenly spread sample, where that is possible. Returns whether it was."""
+
     cdef int thaw(self, double allowance) except -1 nogil:
         """Make every variable active, adding an error of at most `allowance` to its residual."""
 

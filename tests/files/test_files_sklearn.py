@@ -104,7 +104,8 @@ def test_refusals():
 )
 def test_onnx_runtime_predicts_alike(estimator, n_classes):
     import onnxruntime
-    import skl2onnx
+
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # it can lag scikit-learn
 
     rows = QUERIES.astype(np.float32)
     exported = skl2onnx.to_onnx(fastsvm.to_sklearn(fit(estimator, n_classes)), rows[:1])
