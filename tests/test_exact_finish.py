@@ -5,7 +5,7 @@ import pytest
 from oracles import KERNELS, kkt_violation
 from synthetic import KERNEL_ESTIMATORS, curve, data_for, two_classes
 
-from fastsvm import SVC, SVR, NuSVC
+from fastsvm import SVC, SVR, NuSVC, NuSVR
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -39,3 +39,10 @@ def test_free_variables_whose_block_is_singular(kernel):
     X, y = np.tile(X.round(1), (6, 1)), np.tile(y, 6)
     model = SVC(C=100, kernel=kernel, degree=2, tol=1e-8).fit(X, y)
     assert kkt_violation(model, X, y) <= model.tol
+
+
+def test_errors_in_thawed_rows_are_not_chased_for_ever():
+    X, _ = curve(520, 2)
+    weights = 10 ** np.random.default_rng(0).uniform(-2, 2, 520)
+    model = NuSVR(C=1e4, nu=0.1).fit(X, 100 * X[:, 0], weights)
+    assert kkt_violation(model, X, 100 * X[:, 0], weights) <= model.tol

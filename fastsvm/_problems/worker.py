@@ -112,12 +112,11 @@ class Worker:
             return result
         assert shift is not None
         result.weights = trainer.combine(problem.ids, result.beta, self.crew)
-        # Whoever sums the rows as they are, without the shift, loses digits to it.
-        result.noise += (
-            2
-            * sys.float_info.epsilon
-            * math.sqrt((result.beta @ result.beta) * (shift @ shift) * largest)
-        )
+        # Whoever sums the rows with another shift, or none, meets rounding and what is left of Σβ.
+        beta, radius = result.beta, math.sqrt(largest)
+        leftover = 0.0 if problem.total else abs(float(beta.sum()))
+        rounding = sys.float_info.epsilon * math.sqrt((beta @ beta) * (shift @ shift))
+        result.noise += 2 * radius * (rounding + leftover * (math.sqrt(shift @ shift) + radius))
         if (
             result.report.converged
             and not (problem.rough or problem.relative)

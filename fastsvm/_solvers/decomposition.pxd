@@ -43,7 +43,7 @@ cdef class Decomposition:
     cdef Pacing pacing
     cdef Outcome outcome
     cdef Survey survey
-    cdef double objective, scale, started, first_work
+    cdef double objective, scale, allowance, started, first_work
     cdef bint precise  # whether pair steps and updates need float64 at present
     cdef bint polishing
     cdef Index polishing_rounds_left

@@ -76,6 +76,7 @@ cdef class Decomposition:
         # With few free variables the boundary is smooth, and more rows will hardly move it.
         cdef bint is_settled = self.survey.n_free < 0.4 * self.survey.n_support
         self._thaw()
+        self.allowance = SINGLE_ALLOWANCE * self.scale
         self.pacing.reset()
         if is_settled and self.variables.shrink(&below, &above, 0.2):
             self._look()
@@ -210,7 +211,9 @@ cdef class Decomposition:
         return 0
 
     cdef int _thaw(self) except -1 nogil:
-        self.variables.thaw(SINGLE_ALLOWANCE * self.scale)
+        self.variables.thaw(self.allowance)
+        # On an ill-conditioned problem, chasing one thaw's errors moves β far enough to cause the next's.
+        self.allowance *= 0.03
         return self._look()
 
     cdef int _audit(self) except -1 nogil:
@@ -272,6 +275,7 @@ cdef class Decomposition:
         self.survey.n_active, self.survey.n_frozen, self.survey.n_free = n_variables, 0, 0
         self._look()
         self.scale, self.first_work = max(scale, self.violation), self.survey.work
+        self.allowance = SINGLE_ALLOWANCE * self.scale
         if self.survey.size:
             biases = [0, 0]
             self.variables.total(biases, &totals)

@@ -154,5 +154,6 @@ class PlaneState:
         constant = 0.0 if self.has_equality else self._design.intercept**2
         squares = np.square(self.beta)
         size = math.sqrt(squares @ norms + squares.sum() * (shift @ shift + constant))
+        size += math.sqrt(self.z[:-1] @ self.z[:-1])
         near = np.abs(np.abs(self.residual) - self.problem.epsilon) <= band
         return 4 * sys.float_info.epsilon * size * math.sqrt(norms[near].max(initial=0) + constant)
