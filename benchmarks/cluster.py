@@ -49,13 +49,11 @@ def main(n):
     print(f"Cluster: {seconds:.1f} s, {seconds / local_seconds:.2f} times the local fit")
     print(f"X has {rows.nbytes / 2**20:.0f} MB, and the workers grew by {peaks} MB. {traffic}")
     serial = seconds - traffic.worker_seconds
-    print(
-        f"Serial: {serial:.1f} s, {serial / seconds:.0%}; dual {model.report_.dual / local.report_.dual:.7f} of the local"
-    )
-    for machines in (8, 64):
-        print(
-            f"Projected for {machines} such workers: {serial + traffic.worker_seconds * 2 / machines:.1f} s"
-        )
+    print(f"Serial: {serial:.1f} s, or {serial / seconds:.0%}")
+    print(f"Dual objective: {model.report_.dual / local.report_.dual:.7f} of the local one")
+    for count in (8, 64):
+        projected = serial + traffic.worker_seconds * 2 / count
+        print(f"Projected for {count} such workers: {projected:.1f} s")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import _thread
 import gc
 import threading
+import time
 import tracemalloc
 
 import numpy as np
@@ -138,7 +139,12 @@ def test_ctrl_c_ends_a_fit_and_its_threads(model, n_classes):
     SVC().fit(X[:600], y[:600])
     threads = psutil.Process().num_threads()
     interrupt(lambda: model.fit(X, y))
-    assert psutil.Process().num_threads() <= threads
+    for _ in range(200):  # the system lists a thread for a moment after it is joined
+        if psutil.Process().num_threads() <= threads:
+            break
+        time.sleep(0.01)
+    else:
+        pytest.fail("a thread outlived the fit")
     assert not hasattr(model, "report_")
 
 

@@ -28,7 +28,7 @@ SVC().fit(rng.normal(size=(300, 70)), rng.integers(2, size=300))
 def run(code):
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
     # So that freed memory leaves the process, and cannot hide a peak or satisfy a later request.
-    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}
+    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_ARENA_MAX": "1"}
     finished = subprocess.run(
         command, env=environment, capture_output=True, text=True, timeout=120, check=False
     )

@@ -40,7 +40,9 @@ cdef void _gather(Matrix matrix, const Index* rows, const Index* lanes, Tile* ti
         _gather_from(<const float*>matrix.data, matrix, rows, lanes, tile[0])
 
 
-cdef void _gather_from(const real* data, Matrix matrix, const Index* rows, const Index* lanes, Tile tile) noexcept nogil:
+cdef void _gather_from(
+    const real* data, Matrix matrix, const Index* rows, const Index* lanes, Tile tile
+) noexcept nogil:
     cdef Index r, lane, k, place, count
     cdef const real* columns[4]
     cdef double weights[4]
@@ -50,7 +52,9 @@ cdef void _gather_from(const real* data, Matrix matrix, const Index* rows, const
         for k in range(4):
             place = lane + min(k, count - 1)
             columns[k] = data + (lanes[place] if lanes else place) * matrix.lane_stride
-            weights[k] = tile.factor * (<const double*>tile.coefficients)[place] if tile.coefficients and k < count else 0
+            weights[k] = 0
+            if tile.coefficients and k < count:
+                weights[k] = tile.factor * (<const double*>tile.coefficients)[place]
         for r in range(tile.n_rows):
             place = (rows[r] if rows else r) * matrix.row_stride
             if tile.coefficients:

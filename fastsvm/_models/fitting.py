@@ -41,7 +41,7 @@ def fit_regressor(
         problem = formulations.nu_regression(ids, targets[ids] - level, bounds, nu)
         result = _solve(trainer, problem, start)
         beta, bias = result.beta[: len(ids)] + result.beta[len(ids) :], sum(result.biases) / 2
-        # α − α* may be far smaller than the rounding of either. Otherwise leave the audited β alone.
+        # α − α* may be far smaller than the rounding of either. If not, β stays as audited.
         if abs(beta.sum()) > 1e-11 * np.abs(beta).sum():
             restore_sum(beta, -bounds, bounds)
     return single_model(trainer, ids, beta, bias + level, result.weights), result.report

@@ -56,7 +56,7 @@ class Pairs:
         return np.concatenate((first, second)), signs
 
     def series(self, first: int) -> tuple[Array, Array, Array]:
-        """The ids and signs of one class's pairs with the later ones, end to end, and their ends."""
+        """The ids and signs of one class's pairs with the later ones, in a row, and their ends."""
         own, others = self._members[first], self._members[first + 1 :]
         ids = np.concatenate([rows for other in others for rows in (own, other)])
         ends = np.cumsum([len(own) + len(other) for other in others], dtype=np.intp)

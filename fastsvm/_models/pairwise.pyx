@@ -56,7 +56,7 @@ def fit_sigmoid(scores, signs, weights):
     cdef const double* score = doubles(scores, n)
     cdef const double* sign = doubles(signs, n)
     cdef const double* weight = doubles(weights, n)
-    cdef double positive = 0, negative = 0, mean = 0, spread = 0, a = 0, b, step_a = 0, step_b = 0, best = 1e300
+    cdef double positive = 0, negative = 0, mean = 0, spread = 0, a, b, step_a = 0, step_b = 0, best = 1e300
     cdef double loss, slope_a, slope_b, aa, ab, bb, x, exponent, small, p, target, determinant
     with nogil:
         for k in range(n):
@@ -68,6 +68,7 @@ def fit_sigmoid(scores, signs, weights):
             spread += weight[k] * fabs(score[k] - mean) / (positive + negative)
         spread = max(spread, 1e-9)
         b = log((negative + 1) / (positive + 1))
+        a = -2 * spread  # about the slope that a margin of 1 usually gets
         for _ in range(100):
             loss, slope_a, slope_b, ab = 0, 0, 0, 0
             aa = bb = 1e-12 * (positive + negative)

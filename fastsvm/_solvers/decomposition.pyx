@@ -220,9 +220,8 @@ cdef class Decomposition:
         cdef Audit audit
         cdef Scope scope = EVERY_ROW if self.polishes else DECIDING
         # The harder the problem, the more float32 blurs the objectives, and the less this adds.
-        cdef double work = (
-            DOUBLE_COST * self.variables.value_cost * self.survey.n_support * (self.survey.n_support - self.survey.n_free)
-        )
+        cdef double n_values = <double>self.survey.n_support * (self.survey.n_support - self.survey.n_free)
+        cdef double work = DOUBLE_COST * self.variables.value_cost * n_values
         if scope == DECIDING and self.violation <= self._tolerance() and work < 0.05 * self.pacing.work:
             scope = SUPPORT
         self.audits = self.audits or self._drift_error() > 0.2 * self._final_goal()

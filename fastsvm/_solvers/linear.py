@@ -147,7 +147,8 @@ class LinearSolver:
         least = max(
             _LEAST_SAMPLE, _ROWS_PER_FEATURE * self._design.n_features / self._design.density
         )
-        if n * _SAMPLE_SHARE < least or problem.hard or state.beta.any():
+        is_least_squares = state.softness and problem.low[0] < 0 < problem.high[0]
+        if n * _SAMPLE_SHARE < least or problem.hard or is_least_squares or state.beta.any():
             return sigma, math.inf
 
         # The problem on a sample, with C raised to match, has nearly the same plane.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .._arrays import Array
 from .report import Report
 
-ROUGH_TOL = 0.05
+ROUGH_TOL = 0.15
 
 
 @dataclass(slots=True)
