@@ -1,7 +1,9 @@
 cimport cython
+from libcpp.vector cimport vector
 
 from .crew cimport Crew
 from .loops cimport Index, Tile
+from .memory cimport Buffer
 from .rows cimport Lanes, Rows
 
 
@@ -13,6 +15,9 @@ cdef class Sweep:
     cdef Lanes lanes
     cdef Tile job
     cdef Index task_rows, first_lane
+    cdef Buffer row_scratch
+    cdef const double* weights
+    cdef vector[double] lane_sums, zeros
 
     cdef int add(
         self, const Index* ids, Index n, Rows sources, const Index* source_ids, const double* weights,
@@ -21,6 +26,10 @@ cdef class Sweep:
     cdef int add_lanes(self, const Index* ids, Index n, Lanes lanes, double* sums) except -1 nogil
     cdef Index square_stride(self, Index n, bint precise) noexcept nogil
     cdef int square(self, const Index* ids, Index n, bint precise, char* out) except -1 nogil
+    cdef int begin_square(self, const Index* ids, Index n, bint precise, char* out) except -1 nogil
+    cdef int square_row(self, Index row) except -1 nogil
+    cdef int add_symmetric(self, const Index* ids, const double* weights, Index n, double* sums) except -1 nogil
+    cdef int _symmetric_task(self, Index task, char* scratch) except -1 nogil
     cdef int _square_task(self, Index task, char* scratch) except -1 nogil
     cdef bint _mirrors(self) noexcept nogil
 

@@ -10,7 +10,7 @@ from .loops cimport at, count_of, loops, round_up
 
 # Below this cost, computing a value again is as cheap as copying its mirror image.
 cdef double MIRRORED_COST = 0.7
-cdef Index MIRRORED_ROWS = 16
+cdef Index MIRRORED_ROWS = 16, SYMMETRIC_LANES = 256
 
 
 cdef struct Addition:
@@ -29,7 +29,7 @@ cdef Tile storing_tile(const Index* ids, Index n_rows, Index n_lanes, void* out,
 @cython.final
 cdef class Sweep:
     def __init__(self, Rows rows not None, Crew crew not None):
-        self.rows, self.crew, self.lanes = rows, crew, Lanes()
+        self.rows, self.crew, self.lanes, self.row_scratch = rows, crew, Lanes(), Buffer()
 
     cdef int add(
         self, const Index* ids, Index n, Rows sources, const Index* source_ids, const double* weights,
@@ -83,6 +83,58 @@ cdef class Sweep:
             self.crew.run(_mirror_task, <void*>self, count_of(n, MIRRORED_ROWS), 0.3 * n * n, 8 * n)
         return 0
 
+    cdef int begin_square(self, const Index* ids, Index n, bint precise, char* out) except -1 nogil:
+        """Like `square` for at most one batch of lanes, but each row waits for `square_row`."""
+        self.job = storing_tile(ids, 1, n, out, self.square_stride(n, precise))
+        self.row_scratch.reserve(self.rows.scratch_bytes(n, precise))
+        return self.rows.pack(self.lanes, ids, n, precise, self.crew)
+
+    cdef int square_row(self, Index row) except -1 nogil:
+        cdef Tile tile = self.job
+        cdef bint precise = self.lanes.precise
+        tile.ids, tile.out = tile.ids + row, at(tile.out, row * tile.out_stride, precise)
+        memset(at(tile.out, tile.n_lanes, precise), 0, (tile.out_stride - tile.n_lanes) * loops(precise).itemsize)
+        self.n_values += tile.n_lanes
+        return self.rows.tile(self.lanes, &tile, self.row_scratch.data)
+
+    cdef int add_symmetric(self, const Index* ids, const double* weights, Index n, double* sums) except -1 nogil:
+        """sums += K[ids, ids] @ weights in float64, computing each value below the diagonal once."""
+        cdef Index first = 0, count, n_tasks, task, k, rows = self.rows.task_rows
+        cdef double* lane_sums
+        while first < n:
+            count = min(self.rows.lane_batch, SYMMETRIC_LANES, n - first)
+            self.add(ids + first, count, self.rows, ids + first, weights + first, count, True, sums + first)
+            self.job = storing_tile(ids + first + count, n - first - count, count, NULL, self.lanes.padded)
+            self.job.sums = sums + first + count
+            self.weights, n_tasks = weights + first, count_of(self.job.n_rows, rows)
+            self.zeros.resize(count)
+            self.lane_sums.clear()
+            self.lane_sums.resize(n_tasks * count)
+            self.n_values += <double>self.job.n_rows * count
+            self.crew.run(
+                _symmetric_task, <void*>self, n_tasks, self.rows.value_cost(True) * self.job.n_rows * count,
+                8 * rows * (self.lanes.padded + 8) + self.rows.scratch_bytes(count, True), not self.rows.needs_gil,
+            )
+            lane_sums = self.lane_sums.data()
+            for task in range(n_tasks):
+                for k in range(count):
+                    sums[first + k] += lane_sums[task * count + k]
+            first += count
+        return 0
+
+    cdef int _symmetric_task(self, Index task, char* scratch) except -1 nogil:
+        cdef Index first = task * self.rows.task_rows, count = self.job.n_lanes, stride = self.job.out_stride, r
+        cdef Index n_rows = min(self.rows.task_rows, self.job.n_rows - first)
+        cdef const void** rows = <const void**>(scratch + 8 * self.rows.task_rows * stride)
+        cdef Tile tile = storing_tile(self.job.ids + first, n_rows, count, scratch, stride)
+        cdef double* sums = self.job.sums + first
+        self.rows.tile(self.lanes, &tile, scratch + 8 * self.rows.task_rows * (stride + 8))
+        for r in range(n_rows):
+            rows[r] = scratch + 8 * r * stride
+            sums[r] += loops(True).dot(rows[r], self.zeros.data(), self.weights, count)
+        loops(True).add_columns(rows, self.weights + count + first, n_rows, count, self.lane_sums.data() + task * count)
+        return 0
+
     cdef bint _mirrors(self) noexcept nogil:
         return self.rows.value_cost(self.lanes.precise) >= MIRRORED_COST
 
@@ -115,6 +167,10 @@ cdef int _mirror_task(void* sweep, Index task, char* scratch) except -1 nogil:
 
 cdef int _square_task(void* sweep, Index task, char* scratch) except -1 nogil:
     return (<Sweep>sweep)._square_task(task, scratch)
+
+
+cdef int _symmetric_task(void* sweep, Index task, char* scratch) except -1 nogil:
+    return (<Sweep>sweep)._symmetric_task(task, scratch)
 
 
 cdef int _add_task(void* context, Index task, char* scratch) except -1 nogil:

@@ -25,6 +25,9 @@ cdef class Block:
     cdef Buffer kernel
     cdef Index stride
     cdef bint precise
+    cdef bint is_lazy  # whether so few members are likely to move that only their rows should be computed
+    cdef vector[char] is_missing  # for each row, or empty if all are there
+    cdef void* sweep
     cdef double gain
     cdef Index n_steps
     # The pair steps' arrays, in the kernel's precision and `padded` long.
@@ -37,6 +40,8 @@ cdef class Block:
     cdef double unit, least_curvature
 
     cdef char* reserve(self, Sweep sweep, bint precise) except NULL nogil
+    cdef int defer(self) except -1 nogil
+    cdef int _require_row(self, Index i) except -1 nogil
     cdef int take_pair_steps(self, double goal, double reduction, Index max_steps) except -1 nogil
     cdef int _load_slopes(self, double goal) except -1 nogil
     cdef int _worst_group(self, double goal) noexcept nogil

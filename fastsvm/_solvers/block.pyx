@@ -24,8 +24,20 @@ cdef class Block:
     cdef char* reserve(self, Sweep sweep, bint precise) except NULL nogil:
         """Room for the members' square of the kernel matrix, as `sweep` lays it out."""
         cdef Index n = self.members.size()
-        self.precise, self.stride = precise, sweep.square_stride(n, precise)
+        self.precise, self.stride, self.sweep = precise, sweep.square_stride(n, precise), <void*>sweep
+        self.is_missing.clear()
         return self.kernel.reserve(n * self.stride * loops(precise).itemsize)
+
+    cdef int defer(self) except -1 nogil:
+        """Leave each row of the square to the sweep, for when a step first needs it."""
+        self.is_missing.resize(self.members.size(), True)
+        return 0
+
+    cdef inline int _require_row(self, Index i) except -1 nogil:
+        if not self.is_missing.empty() and self.is_missing[i]:
+            self.is_missing[i] = False
+            (<Sweep>self.sweep).square_row(i)
+        return 0
 
     cdef int take_pair_steps(self, double goal, double reduction, Index max_steps) except -1 nogil:
         """Step until the violation is at most `goal`, or `reduction` times what it was."""
@@ -44,6 +56,7 @@ cdef class Block:
                 break
             i = self.extremes[group].rising
             rise = get(self.rises[group], i, self.precise)
+            self._require_row(i)
             j = vector.partner(
                 self._row(i), self.diagonal, self.falls[group], self._entry(i, i), rise, self.least_curvature,
                 self.padded,
@@ -52,6 +65,7 @@ cdef class Block:
             if not rise > fall:
                 break
 
+            self._require_row(j)
             curvature = self._entry(i, i) + self._entry(j, j) - 2 * self._entry(i, j)
             up_to = rise_limit(members[i].beta, members[i].high, self.epsilon)
             down_to = fall_limit(members[j].beta, members[j].low, self.epsilon)
@@ -73,7 +87,7 @@ cdef class Block:
         cdef Index n = self.members.size(), k
         cdef double top[MAX_GROUPS]
         cdef double bottom[MAX_GROUPS]
-        cdef double typical = 0
+        cdef double typical = 0, entry
         cdef Member each
         cdef int g
         self.unit = 0
@@ -90,7 +104,9 @@ cdef class Block:
         self.padded = round_up(n, 2 * vector.vector_width)
         self.diagonal = self.slopes.reserve(8 * self.padded * (1 + 2 * MAX_GROUPS))
         for k in range(self.padded):
-            put(self.diagonal, k, self._entry(k, k) if k < n else 0, self.precise)
+            # This diagonal only guides the choice of partners, so a bound on it will do.
+            entry = 0 if k >= n else self._entry(k, k) if self.is_missing.empty() else self.members[k].magnitude ** 2
+            put(self.diagonal, k, entry, self.precise)
             typical += fabs(get(self.diagonal, k, self.precise))
         self.least_curvature = (DBL_EPSILON if self.precise else FLT_EPSILON) * typical / n + 1e-30
         for g in range(self.n_groups):

@@ -29,6 +29,8 @@ cdef double AIM = 0.9
 cdef double PESSIMISM = 10
 # Solving a block much further is wasted, since the variables outside it will move its optimum.
 cdef double BLOCK_REDUCTION = 0.15
+# A row on demand costs about three times its share of a whole square, which threads also divide.
+cdef double LAZY_SHARE = 0.33
 cdef Index STEPS_PER_MEMBER = 4
 cdef Index SCOUTED_ROWS = 4000, SCOUTED_ONE_IN = 10, SCOUTING_ROUNDS = 12
 cdef Index MAX_IDLE_ROUNDS = 30, MAX_IDLE_AUDITS = 6, MAX_POLISHING_ROUNDS = 6, HISTORY_ROWS = 512
@@ -93,6 +95,7 @@ cdef class Decomposition:
             self.block, self.pacing.n_kept(&self.survey), self.pacing.n_new(&self.survey),
             self.pacing.greed,
         )
+        self.block.is_lazy = not exactly and self.pacing.moved_share < LAZY_SHARE
         if exactly:
             self._solve_exactly(max_steps)
         else:

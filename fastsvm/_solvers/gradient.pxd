@@ -31,11 +31,11 @@ cdef class Gradient:
     cdef vector[double] weights, earlier
 
     cdef double recent_doubt, caution
-    cdef bint has_twins
+    cdef bint has_twins, is_own_source
     cdef vector[Level] levels
     cdef vector[Record] journal
     cdef vector[Index] keys, key_ids, chosen_ids, first_entries
-    cdef vector[double] changes, sums
+    cdef vector[double] changes, sums, own_weights
 
     cdef int load(self, const Index* ids, Index n) except -1 nogil
     cdef int use_sources(self, Rows sources, const Index* ids, Index n) except -1
@@ -51,7 +51,10 @@ cdef class Gradient:
     cdef double uncertainty(self, Index position) noexcept nogil
     cdef double largest_exposure(self, bint precise) noexcept nogil
     cdef double largest_uncertainty(self) noexcept nogil
-    cdef int recompute(self, const Index* positions, const double* targets, Index count) except -1 nogil
+    cdef int recompute(
+        self, const Index* positions, const double* targets, Index count, const Index* sources, Index n_shared
+    ) except -1 nogil
+    cdef int _queue_others(self, const Index* sources, Index count) except -1 nogil
     cdef bint _needs_double(self, Index start, Index end, double allowance) noexcept nogil
     cdef double _energy(self) noexcept nogil
     cdef double _apply(self, Index start, Index end, bint precise) except -1 nogil

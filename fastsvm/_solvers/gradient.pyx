@@ -37,6 +37,7 @@ cdef class Gradient:
         self.recorded.clear()
         self.recorded.resize(n, 0)
         self.recent_doubt, self.caution, self.has_twins = 0, 1, n > 1 and ids[0] == ids[n // 2]
+        self.is_own_source = not self.has_twins
         self.levels.clear()
         self.journal.clear()
         self.cache.clear()
@@ -45,7 +46,7 @@ cdef class Gradient:
 
     cdef int use_sources(self, Rows sources, const Index* ids, Index n) except -1:
         """Take the sources from other rows of the same frame. Their numbers keep their weights."""
-        self.sources = sources
+        self.sources, self.is_own_source = sources, False
         self.source_ids.assign(ids, ids + n)
         self.weights.resize(n)
         self.recorded.resize(n)
@@ -144,8 +145,13 @@ cdef class Gradient:
             most = max(most, doubt)
         return self.caution * self.largest_exposure(not self.sweep.rows.has_single) * sqrt(most)
 
-    cdef int recompute(self, const Index* positions, const double* targets, Index count) except -1 nogil:
-        """Replace some residuals by their values in float64, computed from nothing."""
+    cdef int recompute(
+        self, const Index* positions, const double* targets, Index count, const Index* sources, Index n_shared
+    ) except -1 nogil:
+        """Replace some residuals by their values in float64, computed from nothing.
+
+        The first n_shared of their rows are also the given sources.
+        """
         cdef Index k
         cdef double error, expected, surprise = 0
         self.chosen_ids.resize(count)
@@ -155,11 +161,21 @@ cdef class Gradient:
         for k in range(<Index>self.weights.size()):
             self._queue(k, self.weights[k])
         self._merge_twins()
+        cdef double size = sqrt(self._energy())
+        if n_shared:
+            self.own_weights.resize(n_shared)
+            for k in range(n_shared):
+                self.own_weights[k] = -self.weights[sources[k]]
+            self.sweep.add_symmetric(self.chosen_ids.data(), self.own_weights.data(), n_shared, self.sums.data())
+            self.sweep.add(
+                self.chosen_ids.data() + n_shared, count - n_shared, self.sources, self.chosen_ids.data(),
+                self.own_weights.data(), n_shared, True, self.sums.data() + n_shared,
+            )
+            self._queue_others(sources, n_shared)
         self.sweep.add(
             self.chosen_ids.data(), count, self.sources, self.key_ids.data(), self.changes.data(),
             self.keys.size(), True, self.sums.data(),
         )
-        cdef double size = sqrt(self._energy())
         for k in range(count):
             error = fabs(self.sums[k] - self.residual[positions[k]])
             # The second term keeps float64's own rounding from looking like a surprise.
@@ -172,6 +188,18 @@ cdef class Gradient:
         # Repeated rows repeat their errors, which then grow faster than the estimate assumes.
         self.caution *= max(1, 4 * min(surprise, 1e6))
         self._clear_queue()
+        return 0
+
+    cdef int _queue_others(self, const Index* sources, Index count) except -1 nogil:
+        """Queue every weight but those of these sources."""
+        cdef vector[char] left_out
+        cdef Index k
+        left_out.resize(self.weights.size())
+        for k in range(count):
+            left_out[sources[k]] = True
+        self._clear_queue()
+        for k in range(<Index>self.weights.size()):
+            self._queue(k, 0 if left_out[k] else self.weights[k])
         return 0
 
     cdef bint _needs_double(self, Index start, Index end, double allowance) noexcept nogil:

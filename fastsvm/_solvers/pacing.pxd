@@ -10,7 +10,7 @@ cdef class Pacing:
     cdef Variables variables
     cdef Index max_block  # of the exact finish
     cdef bint finishing  # whether the next block is solved exactly
-    cdef double greed, work
+    cdef double greed, work, moved_share
     cdef double strain, appetite, pair_rate, patience
     cdef Index n_restless  # the free variables that moved in the last round
     cdef double crawl, crawl_changes, crawl_from

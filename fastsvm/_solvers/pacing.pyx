@@ -53,7 +53,7 @@ cdef class Pacing:
     cdef void reset(self) noexcept nogil:
         self.finishing, self.work, self.strain, self.pair_rate, self.patience = False, 0, 0, 0, 1
         self.crawl, self.crawl_changes, self.crawl_from = 0, 0, INFINITY
-        self.appetite, self.n_restless = 2, 0
+        self.appetite, self.n_restless, self.moved_share = 2, 0, 0
         # A costly column is worth computing only for a row that is likely to stay a support vector.
         self.greed = 1 if self.variables.caches else 0.125
 
@@ -88,6 +88,7 @@ cdef class Pacing:
         cdef Index size = block.members.size()
         self.strain, self.n_restless = block.n_steps / (moves.n_moved + 1.0), moves.n_moved - moves.n_released
         self.greed = min(2 * self.greed, 1) if self.strain >= 1.2 else _scaled_greed(self.greed, moves)
+        self.moved_share = moves.n_moved / (size + 1.0)
         # If nearly every violator stays a support vector, there is no waste in taking more at once.
         if moves.n_released > 0.85 * moves.n_bound and self.strain < 1:
             self.appetite = min(1.5 * self.appetite, 8)

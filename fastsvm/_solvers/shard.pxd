@@ -14,7 +14,6 @@ cdef struct Variable:
     double beta, low, high, target
     Index position
     int group
-    bint chosen
 
 
 cdef struct Posed:  # a Problem's vectors; start and groups may be null
@@ -40,6 +39,7 @@ cdef class Shard(Variables):
     cdef double size_squared, drift_squared
     # By position. An offset is infinite where the move is barred or the group is another.
     cdef vector[Index] order
+    cdef vector[char] is_chosen  # false again once a block is made
     cdef vector[double] rise_offsets[MAX_GROUPS]
     cdef vector[double] fall_offsets[MAX_GROUPS]  # negated, so that both are maximised
     # The best rise and fall of each group in each bucket of positions, from the last survey.
@@ -59,6 +59,7 @@ cdef class Shard(Variables):
     cdef int _choose(self, Index position) except -1 nogil
     cdef int _choose_if_free(self, Index position) except -1 nogil
     cdef int _choose_violators(self, int side, Index count, double greed) except -1 nogil
+    cdef int _recompute(self) except -1 nogil
     cdef bint _is_idle(self, Index position, const double* below, const double* above) noexcept nogil
     cdef int _swap(self, Index front, Index back) except -1 nogil
     cdef double _magnitude(self, Index position) noexcept nogil

@@ -19,6 +19,9 @@ from .totals cimport Totals, add_variable
 from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Audit, Scope, Survey
 
 
+cdef Index VISITED_RUN = 16  # two cache lines of neighbouring rows
+
+
 cdef Posed view_of(problem) except *:
     cdef Index n = len(problem.ids)
     return Posed(
@@ -57,7 +60,9 @@ cdef class Shard(Variables):
         if not resumes:
             self.gradient.load(posed.ids, n)
             self.variables.clear()
-            self.variables.resize(n, Variable(0, 0, 0, 0, 0, 0, False))
+            self.variables.resize(n, Variable(0, 0, 0, 0, 0, 0))
+            self.is_chosen.clear()
+            self.is_chosen.resize(n)
             self.order.resize(n)
             for k in range(n):
                 self.order[k] = self.variables[k].position = k
@@ -203,7 +208,7 @@ cdef class Shard(Variables):
         block.n_groups, block.epsilon = self.n_groups, self.epsilon
         for position in self.positions:
             variable = &self.variables[self.order[position]]
-            variable.chosen = False
+            self.is_chosen[position] = False
             block.members.push_back(Member(
                 self.order[position], variable.beta, variable.beta, variable.low, variable.high,
                 self.gradient.residual[position], self._magnitude(position), variable.group,
@@ -218,8 +223,8 @@ cdef class Shard(Variables):
         return self.gradient.sweep.crew.spend(40.0 * self.positions.size())
 
     cdef inline int _choose(self, Index position) except -1 nogil:
-        if not self.variables[self.order[position]].chosen:
-            self.variables[self.order[position]].chosen = True
+        if not self.is_chosen[position]:
+            self.is_chosen[position] = True
             self.positions.push_back(position)
         return 0
 
@@ -242,7 +247,7 @@ cdef class Shard(Variables):
         self.ranking.clear()
         for b in range(side * self.n_surveyed, (side + 1) * self.n_surveyed):
             n_over += self.scores[b] > threshold
-            if self.places[b] >= 0 and not self.variables[self.order[self.places[b]]].chosen:
+            if self.places[b] >= 0 and not self.is_chosen[self.places[b]]:
                 self.ranking.push_back(pair[double, Index](-self.scores[b], self.places[b]))
         cdef bint plentiful = n_over > max(count, 0.8 * self.n_surveyed)
         if plentiful:
@@ -254,12 +259,13 @@ cdef class Shard(Variables):
                 self._choose(self.ranking[b].second)
         # Golden-ratio steps spread the visits evenly, whatever the order of the rows.
         position = self.cursor % n
-        for _ in range(n if plentiful else 0):
+        for _ in range(n // VISITED_RUN if plentiful else 0):
             position += stride - (n if position + stride >= n else 0)
-            if sign * residual[position] + offsets[position] > threshold:
-                if <Index>self.positions.size() == end:
-                    break
-                self._choose(position)
+            for b in range(position, min(position + VISITED_RUN, n)):
+                if sign * residual[b] + offsets[b] > threshold and <Index>self.positions.size() < end:
+                    self._choose(b)
+            if <Index>self.positions.size() == end:
+                break
         self.cursor = position + 1
         return 0
 
@@ -274,6 +280,9 @@ cdef class Shard(Variables):
             return self.gradient.cache.square(
                 self.block_keys.data(), self.positions.data(), self.block_ids.data(), n, out
             )
+        if block.is_lazy and not self.caches and n <= self.gradient.sweep.rows.lane_batch:
+            block.defer()
+            return self.gradient.sweep.begin_square(self.block_ids.data(), n, precise, out)
         return self.gradient.sweep.square(self.block_ids.data(), n, precise, out)
 
     cdef int move(self, Block block, bint precise) except -1 nogil:
@@ -347,7 +356,6 @@ cdef class Shard(Variables):
         size = 0.25 * sqrt(size) + spread / 64
         self.gradient.settle_doubt()
         self.positions.clear()
-        self.targets.clear()
         out.noise = 0
         # Most rows are too far from the extremes to need their own estimates.
         cdef double reach = INFINITY
@@ -375,11 +383,22 @@ cdef class Shard(Variables):
                 or scope == EVERY_ROW or scope == SUPPORT and self.variables[self.order[position]].beta != 0
             ):
                 self.positions.push_back(position)
-                self.targets.push_back(self.variables[self.order[position]].target)
         out.n_recomputed, self.drift_squared = self.positions.size(), 0
-        if out.n_recomputed:
-            self.gradient.recompute(self.positions.data(), self.targets.data(), out.n_recomputed)
-        return 0
+        return self._recompute() if out.n_recomputed else 0
+
+    cdef int _recompute(self) except -1 nogil:
+        """Support vectors go first: where values are costly, those among them serve both ways."""
+        cdef Index n = self.positions.size(), n_shared = 0, k
+        for k in range(n if self.caches and self.gradient.is_own_source else 0):
+            if self.variables[self.order[self.positions[k]]].beta != 0:
+                self.positions[k], self.positions[n_shared] = self.positions[n_shared], self.positions[k]
+                n_shared += 1
+        self.targets.resize(n)
+        self.block_keys.resize(n)
+        for k in range(n):
+            self.block_keys[k] = self.order[self.positions[k]]
+            self.targets[k] = self.variables[self.block_keys[k]].target
+        return self.gradient.recompute(self.positions.data(), self.targets.data(), n, self.block_keys.data(), n_shared)
 
     cdef int total(self, const double* biases, Totals* out) except -1 nogil:
         cdef Variable each
