@@ -94,7 +94,7 @@ def plan_frame(
         far = np.abs(sample).max() * scale > 8 and kernel.is_stationary
         return sparse if 1.5 * sparse.cost < dense_cost and not far else dense
 
-    shares = np.bincount(X.indices, minlength=d) / n if shares is None else shares
+    shares = column_counts(X) / n if shares is None else shares
     shift = distant_medians(X, shares) if shifts else np.zeros(d)
     return _sparse_frame(kernel, shift, scale, shares)
 
@@ -105,7 +105,7 @@ def design_rows(X: Matrix, intercept: float | None = None, centre: bool = True) 
     centre, constant = centre and intercept is None, 1.0 if intercept is None else intercept
     if not is_sparse(X):
         return DenseDesign(X, median(sample_rows(X)) if centre else np.zeros(d), constant)
-    shift = distant_medians(X, np.bincount(X.indices, minlength=d) / n) if centre else np.zeros(d)
+    shift = distant_medians(X, column_counts(X) / n) if centre else np.zeros(d)
     return SparseDesign(subtract_from_rows(X, shift), shift, constant)
 
 
@@ -136,16 +136,27 @@ def median(sample: Array) -> Array:
     return np.sort(sample, axis=0)[len(sample) // 2]
 
 
+def column_counts(X: Matrix) -> Array:
+    """How many of the CSR rows use each column. In pieces, since bincount copies its input."""
+    counts, piece = np.zeros(X.shape[1], np.intp), max(X.shape[1], 1 << 20)
+    for first in range(0, X.nnz, piece):
+        counts += np.bincount(X.indices[first : first + piece], minlength=X.shape[1])
+    return counts
+
+
 def distant_medians(X: Matrix, shares: Array) -> Array:
     """For sparse rows: the medians of the mostly filled columns that lie far from zero."""
     shift = np.zeros(X.shape[1])
     filled = np.flatnonzero(shares > 0.5)
     if len(filled):
-        sample = sample_rows(X[:: max(1, X.shape[0] // _SAMPLE_ROWS)][:, filled])
-        middle = median(sample)
-        # Indicator columns stay as they are: near zero, shifting them gains nothing.
-        distant = (np.abs(middle) > 8 * median(np.abs(sample - middle))) & (middle != 1)
-        shift[filled] = middle * distant
+        rows = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)]
+        middle = np.zeros(X.shape[1])
+        middle[filled] = median(sample_rows(rows[:, filled]))
+        # A shift copies the rows, so it must be one that dwarfs their spread about it.
+        spread = math.sqrt(
+            np.median(np.ravel(subtract_from_rows(rows, middle).power(2).sum(axis=1)))
+        )
+        shift[filled] = middle[filled] * (np.abs(middle[filled]) > 4 * spread)
     return shift
 
 
@@ -155,5 +166,8 @@ def subtract_from_rows(X: Matrix, shift: Array) -> Matrix:
     if len(columns) == 0:
         return X
     n = X.shape[0]
-    parts = np.tile(shift[columns], n), np.tile(columns, n), np.arange(n + 1) * len(columns)
+    starts = np.arange(n + 1, dtype=np.int32 if n * len(columns) < 2**31 else np.int64) * len(
+        columns
+    )
+    parts = np.tile(shift[columns], n), np.tile(columns, n), starts
     return X - csr(parts, shape=X.shape)

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._arrays import Array, Matrix, csr, is_sparse
 from .._kernel.crew import Crew
-from .._kernel.frame import Frame
+from .._kernel.frame import Frame, column_counts
 from .._kernel.rows import FeatureRows
 from .._problems.checks import as_features, check_finite
 from .._problems.kernels import moments
@@ -95,7 +95,7 @@ class Host:
         X = self._X
         return {
             "sample": X[sample],
-            "counts": np.bincount(X.indices, minlength=X.shape[1]) if is_sparse(X) else None,
+            "counts": column_counts(X) if is_sparse(X) else None,
             "moments": moments(X, weights) if weights is not None and weights.any() else (0.0, 0.0),
         }
 
