@@ -192,6 +192,44 @@ def test_the_same_bits_on_any_number_of_threads():
     assert one.report_.iterations == three.report_.iterations
 
 
+def _search_by_margins(X, y, **params):
+    """Its scores depend on every decision value, and so on every bit of the models."""
+    regress = y.dtype.kind == "f" and len(np.unique(y)) > 10
+    search = SVRCV(Cs, [0.01, 0.03], [0.1]) if regress else SVCCV(Cs, [0.01, 0.03])
+    method = "predict" if regress else "decision_function"
+    scorer = make_scorer(lambda _, found: np.abs(found).mean(), response_method=method)
+    return search.set_params(scoring=scorer, **params).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [two_classes(900, 40), two_classes(900, 90), many_classes(1300, 40, 3), curve(700, 60)],
+    ids=["cheap", "costly", "three classes", "regression"],
+)
+def test_a_stored_matrix_gives_the_same_bits_as_a_small_cache(data):
+    whole, small = _search_by_margins(*data), _search_by_margins(*data, cache_size=1)
+    serial = _search_by_margins(*data, n_jobs=1)
+    for other in (small, serial):
+        np.testing.assert_array_equal(
+            other.cv_results_["mean_test_score"], whole.cv_results_["mean_test_score"]
+        )
+    assert small.report_.cache_bytes <= 2**20
+    assert whole.report_.kernel_values < 0.5 * small.report_.kernel_values
+
+
+def test_a_stored_matrix_gives_grid_searchs_scores():
+    scorer = make_scorer(lambda _, found: np.abs(found).mean(), response_method="decision_function")
+    X, y = many_classes(1300, 40, 3)
+    compare(X, y, gammas=[0.02], scoring=scorer, atol=1e-3, decision_function_shape="ovo")
+
+
+def test_few_support_vectors_do_not_store_the_whole_matrix():
+    X, y = two_classes(6000, 90)
+    search = SVCCV([1, 10], [1e-3]).fit(X + 3 * y[:, None], y)
+    assert search.best_score_ == 1
+    assert search.report_.kernel_values < 0.3 * len(X) ** 2
+
+
 def test_the_default_grid_follows_the_units():
     X, y = load_wine(return_X_y=True)
     plain, scaled = SVCCV().fit(scale(X), y), SVCCV().fit(1e3 * scale(X) + 7, y)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,13 +17,20 @@ from sklearn.metrics import r2_score
 
 from .._arrays import Array, n_rows, take
 from .._kernel.kernel import Kernel
+from .._kernel.table import KernelTable
 from .._models.pairwise import tally
 from .._models.predictor import winners
-from .._models.validation import Fold, Setting, Trial, cross_validate
+from .._models.task import Fold, Setting
+from .._models.trials import Trial, validation_scores
+from .._models.validation import Validation
 from .._problems.monitor import Monitor
+from .._problems.scheduling import run_jobs
 from .._problems.trainer import Trainer
 from .._solvers.problem import Settings
 from .._solvers.report import Report, combine_reports
+
+_JOBS_PER_THREAD = 32
+_BATCH_ENTRIES = 2**24  # of X, which each kernel in a batch packs for itself
 
 
 @dataclass
@@ -32,6 +42,10 @@ class Outcome:
     score_seconds: float
     report: Report
     solution: tuple[Array, Array] | None = None  # support and dual_coef, to restart a refit from
+
+
+Unit = tuple[Kernel, Sequence[Fold]]
+Verdict = list[dict[Setting, Outcome]]  # for each fold, every setting that was finished
 
 
 @dataclass
@@ -47,24 +61,42 @@ class Judge:
     weights: Array | None  # for the scorer
 
     def run(
-        self,
-        kernel: Kernel,
-        folds: Sequence[Fold],
-        grid: Sequence[Setting],
-        settings: Settings,
-        monitor: Monitor,
-    ) -> list[dict[Setting, Outcome]]:
-        """For each fold, the outcome of every setting that was finished."""
-        with Trainer(self.rows, kernel, settings, monitor) as trainer:
-            found = cross_validate(trainer, folds, grid)
-            keeps = [fold is folds[0] for fold in folds]
-            return [
-                {each: self._judge(trial, each, keep) for each, trial in trials.items()}
-                for trials, keep in zip(found, keeps, strict=True)
-            ]
+        self, units: Sequence[Unit], grid: Sequence[Setting], settings: Settings, monitor: Monitor
+    ) -> list[Verdict]:
+        """A verdict for each of the units that were begun in time."""
+        verdicts: list[Verdict] = []
+        table = KernelTable()
+        while len(verdicts) < len(units) and monitor.seconds_left():
+            with ExitStack() as trainers:
+                batch: list[Validation] = []
+                for kernel, folds in units[len(verdicts) :]:
+                    trainer = Trainer(self.rows, kernel, settings, monitor, table=table)
+                    batch.append(Validation(trainers.enter_context(trainer), folds, grid))
+                    if not self._has_room(batch, settings.n_threads):
+                        break
+                    trainer.worker.release()
+                answers = iter(run_jobs([job for each in batch for job in each.jobs]))
+                for each in batch:
+                    found = each.trials(list(islice(answers, len(each.jobs))))
+                    verdicts.append([self._judge_fold(trials, k) for k, trials in enumerate(found)])
+        return verdicts
 
-    def _judge(self, trial: Trial, setting: Setting, keep_solution: bool) -> Outcome:
-        started, score = time.perf_counter(), self._score(trial, setting)
+    def _has_room(self, batch: list[Validation], n_threads: int) -> bool:
+        """Kernels with a handful of jobs each would leave threads idle, so they run together."""
+        counts = [len(each.jobs) for each in batch]
+        is_small = len(batch) * getattr(self.rows, "size", math.inf) < _BATCH_ENTRIES
+        return is_small and min(counts) > 1 and sum(counts) < _JOBS_PER_THREAD * (n_threads - 1)
+
+    def _judge_fold(self, trials: dict[Setting, Trial], number: int) -> dict[Setting, Outcome]:
+        scores = validation_scores(list(trials.values()))
+        return {
+            each: self._judge(trial, each, scores, number == 0) for each, trial in trials.items()
+        }
+
+    def _judge(
+        self, trial: Trial, setting: Setting, scores: Iterator[Array], keep_solution: bool
+    ) -> Outcome:
+        started, score = time.perf_counter(), self._score(trial, setting, scores)
         report = combine_reports([fit.report for fit in trial.fits], trial.seconds)
         report.parts = ()
         outcome = Outcome(float(score), trial.seconds, time.perf_counter() - started, report)
@@ -75,7 +107,7 @@ class Judge:
             outcome.solution = support, dual_coef
         return outcome
 
-    def _score(self, trial: Trial, setting: Setting) -> Any:
+    def _score(self, trial: Trial, setting: Setting, scores: Iterator[Array]) -> Any:
         fold, task = trial.fold, trial.fold.task
         y, weights = (
             self.given_y[fold.test],
@@ -85,10 +117,10 @@ class Judge:
         if self.given_X is not None:
             answers, X = self._estimator(trial, setting), take(self.given_X, fold.test)
         elif task.classes is None:
-            answers, X = _RegressorAnswers(trial.scores()), fold.test
+            answers, X = _RegressorAnswers(next(scores)), fold.test
         else:
             answers, X = (
-                _ClassifierAnswers(trial.scores(), task.classes[fold.present], self.template),
+                _ClassifierAnswers(next(scores), task.classes[fold.present], self.template),
                 fold.test,
             )
         if self.scorer is not None:

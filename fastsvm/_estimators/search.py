@@ -25,7 +25,7 @@ from .._arrays import Array, Matrix
 from .._kernel.kernel import Kernel
 from .._models import grids
 from .._models.labels import weighted_classes
-from .._models.validation import Fold, Setting, Task, count_problems
+from .._models.task import Fold, Setting, Task
 from .._problems.kernels import resolve_kernel
 from .._problems.monitor import Monitor
 from .._problems.outcome import warn_unless_converged
@@ -38,7 +38,7 @@ from .classifiers import SVC, calibration_seed, check_probability, gives_probabi
 from .inputs import as_labels, as_targets
 from .regressors import SVR
 from .results import tabulate_results
-from .scoring import Judge, Outcome
+from .scoring import Judge, Outcome, Unit, Verdict
 
 _SEARCH_SHARE = 0.85  # of max_time; the refit has the rest
 _GRIDS = {"C": "Cs", "epsilon": "epsilons", "gamma": "gammas"}  # in GridSearchCV's order
@@ -194,18 +194,14 @@ class Search(BaseSVM):
             units[kernel.gamma, k * on_cluster][k] = kernel
         grid = list(dict.fromkeys(map(setting, candidates)))
         monitor.expect(
-            len(grid) * sum(count_problems(folds[k]) for unit in units.values() for k in unit)
+            len(grid) * sum(folds[k].n_problems for unit in units.values() for k in unit)
         )
 
-        jobs = [
-            (next(iter(unit.values())), [folds[k] for k in unit], grid) for unit in units.values()
-        ]
+        jobs = [(next(iter(unit.values())), [folds[k] for k in unit]) for unit in units.values()]
         if on_cluster:
-            answers = self._run_on_cluster(judge, jobs, monitor)
+            answers = self._run_on_cluster(judge, jobs, grid, monitor)
         else:
-            answers = [
-                judge.run(*job, self._settings(), monitor) for job in jobs if monitor.seconds_left()
-            ]
+            answers = judge.run(jobs, grid, self._settings(), monitor)
         found = {
             (gamma, k): outcomes
             for ((gamma, _), unit), answer in zip(units.items(), answers, strict=False)
@@ -219,21 +215,26 @@ class Search(BaseSVM):
             for each, gamma in zip(candidates, gammas, strict=True)
         ]
 
-    def _run_on_cluster(self, judge: Judge, jobs: Sequence[Any], monitor: Monitor) -> list[Any]:
+    def _run_on_cluster(
+        self, judge: Judge, units: Sequence[Unit], grid: Sequence[Setting], monitor: Monitor
+    ) -> list[Verdict]:
         """A task for each kernel and fold. The callback sees each problem once its task is back."""
         judge = replace(
             judge, template=type(judge.template)(**judge.template.get_params() | {"callback": None})
         )
         deadline, answers = time.time() + monitor.seconds_left(), []
         tasks = (
-            joblib.delayed(_run_remotely)(judge, job, self._settings(), self.n_jobs, deadline)
-            for job in jobs
+            joblib.delayed(_run_remotely)(
+                judge, unit, grid, self._settings(), self.n_jobs, deadline
+            )
+            for unit in units
             if not monitor.stopped
         )
-        for answer in joblib.Parallel(n_jobs=-1, batch_size=1, return_as="generator")(tasks):
+        arrivals = joblib.Parallel(n_jobs=-1, batch_size=1, return_as="generator")(tasks)
+        for answer, (_, (fold,)) in zip(arrivals, units, strict=False):
             answers.append(answer)
             for outcome in answer[0].values():
-                monitor.finished(outcome.report, count_problems(jobs[len(answers) - 1][1][0]))
+                monitor.finished(outcome.report, fold.n_problems)
         return answers
 
     def _refit(
@@ -277,13 +278,17 @@ class Search(BaseSVM):
 
 
 def _run_remotely(
-    judge: Judge, job: Any, settings: Settings, n_jobs: int | None, deadline: float
-) -> Any:
-    (kernel, folds, grid), left = job, deadline - time.time()
+    judge: Judge,
+    unit: Unit,
+    grid: Sequence[Setting],
+    settings: Settings,
+    n_jobs: int | None,
+    deadline: float,
+) -> Verdict:
+    left = deadline - time.time()
     monitor = Monitor(settings.tol, None if left == math.inf else left)
-    return judge.run(
-        kernel, folds, grid, replace(settings, n_threads=count_threads(n_jobs)), monitor
-    )
+    verdicts = judge.run([unit], grid, replace(settings, n_threads=count_threads(n_jobs)), monitor)
+    return verdicts[0] if verdicts else [{}]
 
 
 class SVCCV(ClassifierMixin, Search):

@@ -1,4 +1,5 @@
 cimport cython
+from libcpp.atomic cimport atomic
 
 from .loops cimport Index
 from .memory cimport Buffer
@@ -20,6 +21,7 @@ ctypedef int (*Task)(void* context, Index task, char* scratch) except -1 nogil
 cdef class Crew:
     cdef Team team
     cdef readonly int n_threads
+    cdef atomic[int] offered_threads
     cdef public object heartbeat
     cdef double work, next_heartbeat
     cdef Buffer scratch

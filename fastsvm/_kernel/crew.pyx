@@ -32,6 +32,7 @@ cdef class Crew:
 
     def __init__(self, int n_threads=1, heartbeat=None):
         self.n_threads = max(n_threads, 1)
+        self.offered_threads.store(self.n_threads)
         self.heartbeat = heartbeat
         self.scratch = Buffer()
         self.next_heartbeat = seconds_now() + HEARTBEAT_SECONDS
@@ -40,7 +41,15 @@ cdef class Crew:
         return self
 
     def __exit__(self, *_):
+        self.dismiss()
+
+    def dismiss(self):
+        """End the helpers. A later job starts new ones."""
         self.team.dismiss()
+
+    def widen(self, int n_threads):
+        """From any thread: let later jobs run on this many threads."""
+        self.offered_threads.store(n_threads)
 
     cdef int run(
         self, Task task, void* context, Index n_tasks, double work, Index scratch_bytes, bint shared=True
@@ -48,6 +57,7 @@ cdef class Crew:
         """Call `task` for each number below n_tasks, with scratch memory of its thread's own."""
         if n_tasks == 0:
             return 0
+        self.n_threads = self.offered_threads.load()
         shared = shared and work >= SHARED_JOB and self.work + work >= WORK_BEFORE_HIRING
         cdef int members = <int>min(self.n_threads, n_tasks) if shared else 1
         self.scratch_stride = round_up(scratch_bytes, CACHE_LINE)

@@ -59,6 +59,6 @@ cdef class FeatureRows(Rows):
 
     cdef int adopt(self, frame, Index n_rows) except -1
     cdef void measure(self) noexcept
-    cdef double offset(self, Index row) noexcept nogil
+    cdef void write_offsets(self, const Index* ids, Index n, bint precise, char* out) noexcept nogil
     cdef void describe(self, Lanes lanes, Tile* tile, char* row_offsets) noexcept nogil
     cdef int reserve_lanes(self, Lanes lanes) except -1 nogil

@@ -9,6 +9,7 @@ Rounding model: a computed K(i, j) is off by about exposure(i) * magnitude(j) at
 cimport cython
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, frexp, ldexp, pow, sqrt
+from libc.string cimport memset
 
 from .loops cimport (
     DOT, DOUBLE_COST, EXP_ABS, EXP_DOT, EXP_OVERLAP, EXP_SQUARE, POWER, TANH, put, round_up
@@ -109,23 +110,21 @@ cdef class FeatureRows(Rows):
     cdef double largest_exposure(self, bint precise) noexcept nogil:
         return self.exposure(self.farthest_row, precise)
 
-    cdef double offset(self, Index row) noexcept nogil:
-        if self.form == EXP_DOT:
-            return -0.5 * self.norms[row]
-        return -self.norms[row] if self.form == EXP_OVERLAP else 0.5 * self.coef0
+    cdef void write_offsets(self, const Index* ids, Index n, bint precise, char* out) noexcept nogil:
+        cdef double slope = -0.5 if self.form == EXP_DOT else -1 if self.form == EXP_OVERLAP else 0
+        cdef Index k
+        for k in range(n):
+            put(out, k, slope * self.norms[ids[k]] if slope else 0.5 * self.coef0, precise)
 
     cdef int reserve_lanes(self, Lanes lanes) except -1 nogil:
         cdef char* offsets = lanes.offsets.reserve(8 * lanes.padded)
-        cdef Index lane
-        for lane in range(lanes.padded):
-            put(offsets, lane, self.offset(lanes.ids[lane]) if lane < lanes.count else 0, lanes.precise)
+        memset(offsets, 0, 8 * lanes.padded)
+        self.write_offsets(lanes.ids.data(), lanes.count, lanes.precise, offsets)
         lanes.panels.reserve(lanes.padded * self.n_features * (8 if lanes.precise else 4))
         return 0
 
     cdef void describe(self, Lanes lanes, Tile* tile, char* row_offsets) noexcept nogil:
-        cdef Index r
-        for r in range(tile.n_rows):
-            put(row_offsets, r, self.offset(tile.ids[r]), lanes.precise)
+        self.write_offsets(tile.ids, tile.n_rows, lanes.precise, row_offsets)
         tile.form, tile.degree, tile.n_features = self.form, self.degree, self.n_features
         tile.panels, tile.lane_offsets = lanes.panels.data, lanes.offsets.data
         tile.row_offsets = row_offsets

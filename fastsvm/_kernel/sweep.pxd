@@ -6,6 +6,9 @@ from .loops cimport Index, Tile
 from .memory cimport Buffer
 from .rows cimport Lanes, Rows
 
+cdef enum:
+    MIRRORED_ROWS = 16
+
 
 @cython.final
 cdef class Sweep:
@@ -26,6 +29,7 @@ cdef class Sweep:
     cdef int add_lanes(self, const Index* ids, Index n, Lanes lanes, double* sums) except -1 nogil
     cdef Index square_stride(self, Index n, bint precise) noexcept nogil
     cdef int square(self, const Index* ids, Index n, bint precise, char* out) except -1 nogil
+    cdef int mirror(self, Index n, bint precise, char* out) except -1 nogil
     cdef int begin_square(self, const Index* ids, Index n, bint precise, char* out) except -1 nogil
     cdef int square_row(self, Index row) except -1 nogil
     cdef int add_symmetric(self, const Index* ids, const double* weights, Index n, double* sums) except -1 nogil

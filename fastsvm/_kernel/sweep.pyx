@@ -10,13 +10,20 @@ from .loops cimport at, count_of, loops, round_up
 
 # Below this cost, computing a value again is as cheap as copying its mirror image.
 cdef double MIRRORED_COST = 0.7
-cdef Index MIRRORED_ROWS = 16, SYMMETRIC_LANES = 256
+cdef Index SYMMETRIC_LANES = 256
+cdef Index WIDE_BAND = 128  # each row of a large square is on a page of its own, so a visit should take much
 
 
 cdef struct Addition:
     void* rows
     void* lanes
     Tile whole
+
+
+cdef struct Square:
+    char* values
+    Index n, stride
+    bint precise
 
 
 cdef Tile storing_tile(const Index* ids, Index n_rows, Index n_lanes, void* out, Index stride) noexcept nogil:
@@ -79,9 +86,12 @@ cdef class Sweep:
                 self.rows.scratch_bytes(count, precise), not self.rows.needs_gil,
             )
             self.first_lane += count
-        if self._mirrors():
-            self.crew.run(_mirror_task, <void*>self, count_of(n, MIRRORED_ROWS), 0.3 * n * n, 8 * n)
-        return 0
+        return self.mirror(n, precise, out) if self._mirrors() else 0
+
+    cdef int mirror(self, Index n, bint precise, char* out) except -1 nogil:
+        """Complete a square whose bands of MIRRORED_ROWS rows are filled up to their diagonal blocks."""
+        cdef Square square = Square(out, n, self.square_stride(n, precise), precise)
+        return self.crew.run(_mirror_task, &square, count_of(n, WIDE_BAND), 0.3 * n * n, 8 * WIDE_BAND)
 
     cdef int begin_square(self, const Index* ids, Index n, bint precise, char* out) except -1 nogil:
         """Like `square` for at most one batch of lanes, but each row waits for `square_row`."""
@@ -151,18 +161,24 @@ cdef class Sweep:
         return self.rows.tile(self.lanes, &tile, scratch) if tile.n_lanes > 0 else 0
 
 
-cdef int _mirror_task(void* sweep, Index task, char* scratch) except -1 nogil:
-    cdef Tile square = (<Sweep>sweep).job
-    cdef bint precise = (<Sweep>sweep).lanes.precise
-    cdef Index first = task * MIRRORED_ROWS, end = min(first + MIRRORED_ROWS, square.n_rows), r
-    cdef void** upper = <void**>scratch
-    for r in range(first, end):
-        upper[r - first] = at(square.out, r * square.out_stride + end, precise)
-    loops(precise).transpose(
-        at(square.out, end * square.out_stride + first, precise), square.out_stride,
-        square.n_rows - end, end - first, upper,
-    )
+cdef int _mirror_task(void* context, Index task, char* scratch) except -1 nogil:
+    cdef Square square = (<Square*>context)[0]
+    cdef Index first = task * WIDE_BAND, end = min(first + WIDE_BAND, square.n), band
+    for band in range(first // MIRRORED_ROWS, (end - 1) // MIRRORED_ROWS):
+        _mirror_block(square, band * MIRRORED_ROWS, (band + 1) * MIRRORED_ROWS, end, <void**>scratch)
+    _mirror_block(square, first, end, square.n, <void**>scratch)
     return 0
+
+
+cdef void _mirror_block(Square square, Index first, Index middle, Index end, void** upper) noexcept nogil:
+    """square[first:middle, middle:end] = square[middle:end, first:middle].T"""
+    cdef Index r
+    for r in range(first, middle):
+        upper[r - first] = at(square.values, r * square.stride + middle, square.precise)
+    loops(square.precise).transpose(
+        at(square.values, middle * square.stride + first, square.precise), square.stride, end - middle,
+        middle - first, upper,
+    )
 
 
 cdef int _square_task(void* sweep, Index task, char* scratch) except -1 nogil:

@@ -63,7 +63,10 @@ class Pairs:
         return ids, np.where(self.labels[ids] == first, 1.0, -1.0), ends
 
     def lay_out(self, fits: list[PairFit]) -> tuple[Array, Array, Array, Array]:
-        """The pairs' solutions as a model's support, n_support, dual_coef and intercept."""
+        """The pairs' solutions as a model's support, n_support, dual_coef and intercept.
+
+        Those of several models, one after the other, share a support and stack their dual_coef.
+        """
         ids = np.concatenate([fit.ids for fit in fits])
         beta = np.concatenate([fit.beta for fit in fits])
         is_support = np.zeros(len(self.labels), bool)
@@ -72,10 +75,13 @@ class Pairs:
         support = np.concatenate(by_class)
         column = np.empty(len(self.labels), np.intp)
         column[support] = np.arange(len(support))
-        first, second = np.array(self.all).repeat([len(fit.ids) for fit in fits], axis=0).T
+        depth = self.n_classes - 1
+        tops = range(0, depth * len(fits) // len(self.all), depth)
+        rows = np.array([(top + i, top + j - 1) for top in tops for i, j in self.all])
+        first, second = rows.repeat([len(fit.ids) for fit in fits], axis=0).T
         sign = -1.0 if self.n_classes == 2 else 1.0
-        dual_coef = np.zeros((self.n_classes - 1, len(support)))
-        dual_coef[np.where(beta > 0, second - 1, first), column[ids]] = sign * beta
+        dual_coef = np.zeros((depth * len(tops), len(support)))
+        dual_coef[np.where(beta > 0, second, first), column[ids]] = sign * beta
         n_support = np.array([len(members) for members in by_class])
         return support, n_support, dual_coef, sign * np.array([fit.bias for fit in fits])
 

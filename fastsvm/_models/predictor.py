@@ -115,11 +115,16 @@ def winners(scores: Array, n_classes: int, break_ties: bool = False) -> Array:
 def expand(
     vectors: Rows, ids: Array, dual_coef: Matrix, n_support: Array, precise: bool
 ) -> Expansion:
-    """A model's scores without its intercepts, over the rows `ids` of `vectors`."""
+    """A model's scores without its intercepts, over the rows `ids` of `vectors`.
+
+    With more than two classes, dual_coef may stack models, whose scores then go side by side.
+    """
     coefficients = dual_coef.toarray() if is_sparse(dual_coef) else dual_coef
     coefficients = np.ascontiguousarray(coefficients, np.float64)
     if len(n_support) > 2:
         sizes, outputs = n_support.tolist(), pair_outputs(len(n_support))
+        n_models, n_scores = len(coefficients) // outputs.shape[1], outputs.size // 2
+        outputs = np.hstack([outputs + k * n_scores for k in range(n_models)])
         return GroupedExpansion(vectors, ids, coefficients, sizes, outputs, precise, Crew())
     # Mixing the signs keeps the running sums small, and with them their rounding errors.
     order = np.argsort(scatter(len(ids)))

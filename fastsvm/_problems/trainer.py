@@ -5,32 +5,28 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
-
-import numpy as np
 
 from .._arrays import Array, n_rows, take
 from .._kernel.crew import Crew
 from .._kernel.design import Design
 from .._kernel.frame import design_rows
 from .._kernel.kernel import Kernel
+from .._kernel.table import KernelTable
 from .._solvers.blas import serial_blas
 from .._solvers.problem import Problem, Result, Settings
 from .._solvers.smo import largest_block
 from .kernels import Packed, largest_value, pack_training_rows
 from .monitor import Monitor
 from .resources import default_cache_bytes
+from .scheduling import Job, run_jobs
 from .worker import Worker
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-# Problems with fewer kernel values than this mostly hold the GIL, so threads would only contend.
-_THREADED_VALUES = 2e6
 _SERIES_ROWS = 600
 
 
@@ -39,6 +35,7 @@ class Trainer:
 
     `centre` allows shifting the rows under the linear kernel, which is right when Σβ = 0.
     `intercept` is that of the problems, which must all have the same.
+    `table` is memory for `Problem.stores_all`, which a search hands from kernel to kernel.
     """
 
     def __init__(
@@ -50,7 +47,9 @@ class Trainer:
         *,
         centre: bool = True,
         intercept: float | None = None,
+        table: KernelTable | None = None,
     ) -> None:
+        self._may_store_all = table is not None
         self.X, self.kernel, self.settings, self.monitor = X, kernel, settings, monitor
         self.n_rows = n_rows(X)
         self._centre, self._intercept = (
@@ -58,16 +57,15 @@ class Trainer:
             intercept,
         )
         self._packing = threading.RLock()
-        self._exits = ExitStack()
-        self.worker = Worker(self, settings.n_threads, 1.0)
+        self.worker = Worker(self, Crew(settings.n_threads, monitor.heartbeat), 1.0, table)
 
     def __enter__(self) -> Trainer:
-        self._exits.enter_context(serial_blas)
-        self._exits.enter_context(self.worker.crew)
+        serial_blas.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._exits.close()
+        self.worker.release()
+        serial_blas.__exit__()
         del self.worker  # it refers back, and its cache should not wait for the cycle collector
 
     @cached_property
@@ -116,7 +114,7 @@ class Trainer:
     def cache_bytes(self) -> int:
         """The budget of all the kernel caches together."""
         rows, megabytes = self.packed()[0], self.settings.cache_megabytes
-        if not rows.worth_caching:
+        if not (rows.worth_caching or self._may_store_all):
             return 0
         if megabytes is not None:
             total = int(min(megabytes * 2**20, 2**60))
@@ -127,45 +125,9 @@ class Trainer:
     def map(
         self, job: Callable[[Worker, Item], Answer], items: Sequence[Item], sizes: Iterable[float]
     ) -> list[Answer]:
-        """Run a job for each item, where sizes are the jobs' numbers of rows.
-
-        Many jobs run side by side on one thread each, and a few run in turn on all the threads.
-        """
-        n_threads, costs = self.settings.n_threads, np.square(np.fromiter(sizes, float))
-        width = self.X.shape[1] + 10 if self.kernel.has_features else 30
-        if (
-            n_threads == 1
-            or self.kernel.name == "callable"
-            or costs.max(initial=0) * n_threads * 1.5 > costs.sum()
-            or costs.sum() * width <= _THREADED_VALUES * max(len(items) / 8, 8)
-        ):
-            return [job(self.worker, item) for item in items]
-
-        answers: list[Any] = [None] * len(items)
-        queue = iter(np.argsort(-costs, kind="stable").tolist())
-
-        def serve() -> None:
-            worker = Worker(self, 1, 1 / n_threads)
-            for index in queue:
-                self.monitor.heartbeat()
-                answers[index] = job(worker, items[index])
-
-        if self.kernel.name != "linear":
-            self.packed()
-        self.worker.release()
-        with ThreadPoolExecutor(n_threads) as pool:
-            try:
-                futures = [_submit(pool, serve) for _ in range(n_threads)]
-                # Waiting in slices lets Ctrl-C through on every platform.
-                while (state := wait(futures, 0.05, FIRST_EXCEPTION)).not_done:
-                    if any(future.exception() for future in state.done):
-                        break
-                for future in state.done:
-                    future.result()
-            except BaseException:
-                self.monitor.abandoned = True
-                raise
-        return answers
+        """Run a job for each item, where sizes are the jobs' numbers of rows."""
+        sized = zip(items, sizes, strict=True)
+        return run_jobs([Job(self, partial(_apply, job, item), size) for item, size in sized])
 
     def suits_series(self, n_problems: int, n_rows: int) -> bool:
         """Whether problems this many and small are better solved without Python between them."""
@@ -218,8 +180,5 @@ class Trainer:
         return [state if done else next(resumed) for done, state in begun]
 
 
-def _submit(pool: ThreadPoolExecutor, function: Callable[[], None]) -> Any:
-    try:
-        return pool.submit(function)
-    except RuntimeError as error:
-        raise MemoryError(f"Could not start a thread: {error}") from error
+def _apply(job: Callable[[Worker, Item], Answer], item: Item, worker: Worker) -> Answer:
+    return job(worker, item)

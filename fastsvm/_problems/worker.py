@@ -15,6 +15,7 @@ from .._kernel.crew import Crew
 from .._kernel.expansion import Expansion
 from .._kernel.given import PrecomputedRows
 from .._kernel.rows import Rows
+from .._kernel.table import KernelTable
 from .._solvers.linear import LinearSolver
 from .._solvers.problem import Problem, Result
 from .._solvers.shard import Shard
@@ -39,15 +40,17 @@ _FAILURES = ("precision_limit", "stalled")
 class Worker:
     """The solvers of one thread or team, which keep their memory from one problem to the next."""
 
-    def __init__(self, trainer: Trainer, n_threads: int, cache_share: float) -> None:
-        self.trainer, self._cache_share = trainer, cache_share
-        self.crew = Crew(n_threads, trainer.monitor.heartbeat)
+    def __init__(
+        self, trainer: Trainer, crew: Crew, cache_share: float, table: KernelTable | None = None
+    ) -> None:
+        self.trainer, self.crew, self._cache_share, self._table = trainer, crew, cache_share, table
         self._smo: SmoSolver | None = None
         self._deadline = math.inf
 
     def release(self) -> None:
-        """Give up the kernel cache."""
+        """Give up the kernel cache and the threads, until they are needed again."""
         self._smo = None
+        self.crew.dismiss()
 
     def solve(self, problem: Problem, max_seconds: float = math.inf) -> Result:
         """Solve within the fit's limits. Raises NotSeparableError for an unbounded problem."""
@@ -132,7 +135,7 @@ class Worker:
         """The SMO solver on the trainer's packed rows."""
         if self._smo is None:
             rows, budget = self.trainer.packed()[0], self.trainer.cache_bytes() * self._cache_share
-            self._smo = self._new_smo(Shard(rows, self.crew, int(budget)), rows)
+            self._smo = self._new_smo(Shard(rows, self.crew, int(budget), self._table), rows)
         return self._smo
 
     def _started_by_smo(self, problem: Problem) -> Problem:

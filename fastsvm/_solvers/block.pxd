@@ -28,7 +28,7 @@ cdef class Block:
     cdef bint is_lazy  # whether so few members are likely to move that only their rows should be computed
     cdef vector[char] is_missing  # for each row, or empty if all are there
     cdef void* sweep
-    cdef double gain
+    cdef double relaxation, gain
     cdef Index n_steps
     # The pair steps' arrays, in the kernel's precision and `padded` long.
     cdef Buffer slopes

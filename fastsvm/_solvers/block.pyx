@@ -2,7 +2,8 @@
 
 One step raises β_i and lowers β_j by the same amount s, which keeps their group's sum. The objective
 gains s (rise_i − fall_j) − ½ s² (K_ii + K_jj − 2 K_ij). The step takes i with the largest rise, then
-the j that promises most (Fan, Chen and Lin, JMLR 6, 2005), then the best s within the bounds.
+the j that promises most (Fan, Chen and Lin, JMLR 6, 2005), then the best s within the bounds. Any
+`relaxation` below 2 times the unbounded best still gains.
 """
 
 cimport cython
@@ -70,8 +71,8 @@ cdef class Block:
             up_to = rise_limit(members[i].beta, members[i].high, self.epsilon)
             down_to = fall_limit(members[j].beta, members[j].low, self.epsilon)
             step = min(up_to - members[i].beta, members[j].beta - down_to)
-            if curvature * step > (rise - fall) * self.unit:
-                step = (rise - fall) * self.unit / curvature
+            if curvature * step > self.relaxation * (rise - fall) * self.unit:
+                step = self.relaxation * (rise - fall) * self.unit / curvature
 
             self.gain += step * ((rise - fall) * self.unit - 0.5 * step * curvature)
             self.n_steps += 1

@@ -29,10 +29,12 @@ cdef double AIM = 0.9
 cdef double PESSIMISM = 10
 # Solving a block much further is wasted, since the variables outside it will move its optimum.
 cdef double BLOCK_REDUCTION = 0.15
-# A row on demand costs about three times its share of a whole square, which threads also divide.
-cdef double LAZY_SHARE = 0.33
+# A row on demand costs about twice its share of a whole square, which threads also divide.
+cdef double LAZY_SHARE = 0.5
+# Of the violation. Nearer rows would often be needed again.
+cdef double IDLE_MARGIN = 0.6
 cdef Index STEPS_PER_MEMBER = 4
-cdef Index SCOUTED_ROWS = 4000, SCOUTED_ONE_IN = 10, SCOUTING_ROUNDS = 12
+cdef Index SCOUTED_ROWS = 4000, SCOUTED_ONE_IN = 8, SCOUTING_ROUNDS = 12
 cdef Index MAX_IDLE_ROUNDS = 30, MAX_IDLE_AUDITS = 6, MAX_POLISHING_ROUNDS = 6, HISTORY_ROWS = 512
 
 
@@ -74,7 +76,7 @@ cdef class Decomposition:
             if self._stop_at_limits():
                 return 0
             self._round()
-        below, above = self._centre(0) - 0.4 * self.scale, self._centre(0) + 0.4 * self.scale
+        below, above = self._centre(0) - 0.3 * self.scale, self._centre(0) + 0.3 * self.scale
         # With few free variables the boundary is smooth, and more rows will hardly move it.
         cdef bint is_settled = self.survey.n_free < 0.4 * self.survey.n_support
         self._thaw()
@@ -95,12 +97,15 @@ cdef class Decomposition:
             self.block, self.pacing.n_kept(&self.survey), self.pacing.n_new(&self.survey),
             self.pacing.greed,
         )
+        self.block.relaxation = self.pacing.relaxation()
         self.block.is_lazy = not exactly and self.pacing.moved_share < LAZY_SHARE
         if exactly:
             self._solve_exactly(max_steps)
         else:
             self._take_pair_steps(max_steps)
-        self.variables.move(self.block, self.block.precise)
+        # Even an exact move may be so short that float32 carries it to the other rows.
+        cdef bint is_short = self.block.exposure[0] * self.block.distance() < 0.5 * self._final_goal()
+        self.variables.move(self.block, self.block.precise and not (is_short and self.variables.has_single))
         self._look()
         return self._count_round()
 
@@ -142,7 +147,8 @@ cdef class Decomposition:
         if not self.shrinking or self.survey.n_active <= 2 * self.pacing.n_new(&self.survey) or self.n_rounds == 0:
             return 0
         for g in range(self.variables.n_groups):
-            below[g], above[g] = self._centre(g) - 0.5 * self.violation, self._centre(g) + 0.5 * self.violation
+            below[g] = self._centre(g) - IDLE_MARGIN * self.violation
+            above[g] = self._centre(g) + IDLE_MARGIN * self.violation
         # Cached columns have to follow each reordering, so it must gain more.
         if self.variables.shrink(below, above, 0.5 if self.variables.caches else 0.2):
             self._look()
@@ -227,7 +233,7 @@ cdef class Decomposition:
         cdef double work = DOUBLE_COST * self.variables.value_cost * n_values
         if scope == DECIDING and self.violation <= self._tolerance() and work < 0.05 * self.pacing.work:
             scope = SUPPORT
-        self.audits = self.audits or self._drift_error() > 0.2 * self._final_goal()
+        self.audits = self.audits or self._drift_error() > self._final_goal()
         audit.n_recomputed = self.audits
         while audit.n_recomputed:  # each pass can move the extremes towards other doubtful rows
             self.variables.audit(self.survey.bottom, self.survey.top, scope, &audit)

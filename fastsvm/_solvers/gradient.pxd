@@ -5,6 +5,7 @@ from .._kernel.cache cimport ColumnCache
 from .._kernel.loops cimport Index
 from .._kernel.rows cimport Rows
 from .._kernel.sweep cimport Sweep
+from .._kernel.table cimport KernelTable
 
 
 cdef struct Level:
@@ -21,6 +22,8 @@ cdef struct Record:
 cdef class Gradient:
     cdef readonly Sweep sweep
     cdef readonly ColumnCache cache
+    cdef KernelTable table
+    cdef bint caches  # whether the coarsest kernel values are stored, in the table or else the cache
     cdef Index n, n_active
     # By position.
     cdef vector[Index] ids
@@ -38,6 +41,7 @@ cdef class Gradient:
     cdef vector[double] changes, sums, own_weights
 
     cdef int load(self, const Index* ids, Index n) except -1 nogil
+    cdef int tabulate(self) except -1 nogil
     cdef int use_sources(self, Rows sources, const Index* ids, Index n) except -1
     cdef int set_weight(self, Index source, double weight) except -1 nogil
     cdef int commit(self, bint precise) except -1 nogil

@@ -16,9 +16,10 @@ cdef Index SWAPS_PER_ROW = 8
 
 @cython.final
 cdef class Gradient:
-    def __init__(self, Sweep sweep not None, Index cache_bytes):
+    def __init__(self, Sweep sweep not None, Index cache_bytes, KernelTable table=None):
         self.sweep, self.sources = sweep, sweep.rows
-        self.cache = ColumnCache(sweep, cache_bytes)
+        self.table = KernelTable() if table is None else table
+        self.cache = ColumnCache(sweep, max(cache_bytes - self.table.bytes_held, 0))
 
     cdef int load(self, const Index* ids, Index n) except -1 nogil:
         """Start from zero residuals and weights. The rows are their own sources.
@@ -41,7 +42,18 @@ cdef class Gradient:
         self.levels.clear()
         self.journal.clear()
         self.cache.clear()
+        self.table.n, self.caches = 0, self.sweep.rows.worth_caching
         self._clear_queue()
+        return 0
+
+    cdef int tabulate(self) except -1 nogil:
+        """Compute all of K now, if the cache's budget allows. The rows must then keep their order."""
+        with gil:
+            self.table.sweep = self.sweep
+        cdef Index growth = max(self.table.bytes_for(self.n) - self.table.bytes_held, 0)
+        if self.cache.bytes_held + growth <= self.cache.budget:
+            self.table.fill(self.ids.data(), self.n)
+            self.cache.budget -= growth
         return 0
 
     cdef int use_sources(self, Rows sources, const Index* ids, Index n) except -1:
@@ -82,7 +94,7 @@ cdef class Gradient:
         self.ids[front], self.ids[back] = self.ids[back], self.ids[front]
         self.residual[front], self.residual[back] = self.residual[back], self.residual[front]
         self.doubt[front], self.doubt[back] = self.doubt[back], self.doubt[front]
-        return self.cache.swap(front, back) if self.sweep.rows.worth_caching else 0
+        return self.cache.swap(front, back) if self.caches else 0
 
     cdef int freeze(self, Index n_active) except -1 nogil:
         self.settle_doubt()
@@ -223,7 +235,9 @@ cdef class Gradient:
         self._merge_twins()
         cdef bint coarsest = not (precise and self.sweep.rows.has_single)
         cdef double doubt = self._energy() * (1 if coarsest else (DBL_EPSILON / FLT_EPSILON) ** 2)
-        if coarsest and self.sweep.rows.worth_caching:
+        if coarsest and self.table.n:
+            self.table.add(self.keys.data(), self.changes.data(), self.keys.size(), self.residual.data())
+        elif coarsest and self.caches:
             self.cache.add(
                 self.ids.data(), start, end, self.sources, self.keys.data(), self.key_ids.data(),
                 self.changes.data(), self.keys.size(), self.residual.data(),

@@ -13,9 +13,10 @@ from .finish cimport finish_work
 from .slopes cimport is_free
 
 cdef double LEAST_GREED = 0.03
-# Pair steps for each variable that moved: above the first, the free variables strain against each
-# other. Pair steps for each variable that left or reached a bound: above the second, SMO crawls.
-cdef double STRAINED = 2, CRAWLING = 32
+# Pair steps for each variable that moved: above these, the free variables begin to strain against
+# each other, and then do so strongly.
+cdef double TAUT = 1.2, STRAINED = 2
+cdef double CRAWLING = 32  # pair steps for each variable that left or reached a bound
 cdef Index MAX_PAIR_BLOCK = 2400  # 23 MB in float32
 
 
@@ -59,17 +60,25 @@ cdef class Pacing:
 
     cdef Index n_new(self, const Survey* survey) noexcept nogil:
         """A block costs its size squared and a round's other work grows with n: they balance at √n."""
-        cdef Index usual = max(<Index>(self.appetite * sqrt(<double>(survey.n_active + survey.n_frozen))), 32)
+        # With every column stored, a larger block saves no computing and costs more to gather.
+        cdef double appetite = 1.2 if self.variables.stores_all else self.appetite
+        cdef Index usual = max(<Index>(appetite * sqrt(<double>(survey.n_active + survey.n_frozen))), 32)
         return min(max(usual, 128, survey.n_free // 3) if self.finishing else usual, self._limit() // 3)
 
     cdef Index n_kept(self, const Survey* survey) noexcept nogil:
         """Free variables that strain against each other settle much sooner in one block."""
         cdef Index n_new = self.n_new(survey), limit = self._limit()
         if not self.finishing and self.strain < STRAINED:
+            if self.variables.stores_all:
+                return n_new
             return max(n_new, min(3 * self.n_restless // 2, survey.n_free // 4, 1024))
         if survey.n_active <= min(1.25 * survey.n_free + n_new, limit):
             return max(survey.n_active - n_new, n_new)
         return min(max(n_new, survey.n_free), limit - n_new)
+
+    cdef double relaxation(self) noexcept nogil:
+        """Under strain, others soon push a variable further the same way, so it pays to overshoot."""
+        return 1.3 if self.strain >= TAUT else 1
 
     cdef inline Index _limit(self) noexcept nogil:
         return self.max_block if self.finishing else MAX_PAIR_BLOCK
@@ -87,7 +96,7 @@ cdef class Pacing:
         cdef Moves moves = _count_moves(block)
         cdef Index size = block.members.size()
         self.strain, self.n_restless = block.n_steps / (moves.n_moved + 1.0), moves.n_moved - moves.n_released
-        self.greed = min(2 * self.greed, 1) if self.strain >= 1.2 else _scaled_greed(self.greed, moves)
+        self.greed = min(2 * self.greed, 1) if self.strain >= TAUT else _scaled_greed(self.greed, moves)
         self.moved_share = moves.n_moved / (size + 1.0)
         # If nearly every violator stays a support vector, there is no waste in taking more at once.
         if moves.n_released > 0.85 * moves.n_bound and self.strain < 1:

@@ -32,6 +32,9 @@ class Problem:
         True  # whether float64 has to confirm the violation, as it must for a final model
     )
     rough: bool = False  # whether scores good to about `ROUGH_TOL` will do
+    # Whether so many problems share these ids that every kernel column is worth keeping, whole.
+    stores_all: bool = False
+    tabulates: bool = False  # and whether there is time to compute them all before the first step
     # For the linear solver only:
     diagonal: Array | None = None  # added to K's diagonal
     intercept: float | None = None  # if set, a constant feature of this value replaces the equality

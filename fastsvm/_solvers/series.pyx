@@ -39,7 +39,7 @@ def solve_series(Decomposition core not None, Shard shard not None, problem, end
             size, ending = end[run] - first, &endings[run]
             posed = Posed(
                 whole.ids + first, whole.target + first, whole.low + first, whole.high + first, NULL, NULL,
-                whole.epsilon,
+                whole.epsilon, False, False,
             )
             core.run(size, shard.take_up(posed, size, False))
             core.summarise(&ending.summary)

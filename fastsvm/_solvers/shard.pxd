@@ -24,6 +24,7 @@ cdef struct Posed:  # a Problem's vectors; start and groups may be null
     const double* start
     const char* groups
     double epsilon
+    bint stores_all, tabulates
 
 
 cdef Posed view_of(problem) except *
@@ -50,12 +51,14 @@ cdef class Shard(Variables):
     cdef vector[int64_t] places
     cdef vector[pair[double, Index]] ranking
     cdef vector[Index] recent, positions, block_ids, block_keys
-    cdef vector[double] targets
+    cdef vector[double] targets, hidden
 
     cdef double take_up(self, Posed posed, Index n, bint resumes) except -1 nogil
     cdef void set_beta(self, Index variable, double beta) noexcept nogil
     cdef void _set_offsets(self, Variable* variable) noexcept nogil
     cdef int _begin(self, const double* start, double scale) except -1 nogil
+    cdef void _nominate(self) noexcept nogil
+    cdef int _nominate_others(self) except -1 nogil
     cdef int _choose(self, Index position) except -1 nogil
     cdef int _choose_if_free(self, Index position) except -1 nogil
     cdef int _choose_violators(self, int side, Index count, double greed) except -1 nogil

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.string cimport memset
 from libcpp.algorithm cimport nth_element, sort
 
@@ -27,6 +27,7 @@ cdef Posed view_of(problem) except *:
     return Posed(
         indices(problem.ids, n), doubles(problem.target, n), doubles(problem.low, n), doubles(problem.high, n),
         doubles(problem.start, n), elements(problem.groups, n, "B?", 1), problem.epsilon,
+        problem.stores_all, problem.tabulates,
     )
 
 
@@ -34,8 +35,8 @@ cdef Posed view_of(problem) except *:
 cdef class Shard(Variables):
     """Reusable for any number of problems on the same packed rows."""
 
-    def __init__(self, Rows rows not None, Crew crew not None, Index cache_bytes):
-        self.gradient = Gradient(Sweep(rows, crew), cache_bytes)
+    def __init__(self, Rows rows not None, Crew crew not None, Index cache_bytes, table=None):
+        self.gradient = Gradient(Sweep(rows, crew), cache_bytes, table)
         self.value_cost, self.has_single, self.caches = rows.cost, rows.has_single, rows.worth_caching
 
     def pose(self, problem):
@@ -59,6 +60,10 @@ cdef class Shard(Variables):
         self.epsilon, self.n_groups = posed.epsilon, 2 if posed.groups else 1
         if not resumes:
             self.gradient.load(posed.ids, n)
+            self.stores_all = posed.stores_all
+            self.caches = self.gradient.caches = self.gradient.caches or posed.stores_all
+            if posed.tabulates:
+                self.gradient.tabulate()
             self.variables.clear()
             self.variables.resize(n, Variable(0, 0, 0, 0, 0, 0))
             self.is_chosen.clear()
@@ -78,17 +83,21 @@ cdef class Shard(Variables):
 
     def usage(self):
         """The kernel values computed and those reused so far, and the cache's bytes."""
-        return int(self.gradient.sweep.n_values), int(self.gradient.cache.n_reused), self.gradient.cache.bytes_held
+        cdef Gradient gradient = self.gradient
+        return (
+            int(gradient.sweep.n_values), int(gradient.cache.n_reused + gradient.table.n_reused),
+            gradient.cache.bytes_held + gradient.table.bytes_held,
+        )
 
     cdef int _begin(self, const double* start, double scale) except -1 nogil:
         """Move to the start, from a multiple of the present β if that leaves less to compute."""
         cdef Index n = self.variables.size(), k, largest = 0, n_unlike = 0, n_nonzero = 0
         cdef double* residual = self.gradient.residual.data()
-        cdef double factor = 0, beta
+        cdef double factor = 0, beta = 0
         cdef int g
-        for k in range(n):
-            if fabs(self.variables[k].beta) > fabs(self.variables[largest].beta):
-                largest = k
+        for k in range(n if start else 0):
+            if fabs(self.variables[k].beta) > beta:
+                largest, beta = k, fabs(self.variables[k].beta)
         if start and self.variables[largest].beta != 0:
             factor = start[largest] / self.variables[largest].beta
             for k in range(n):
@@ -155,13 +164,9 @@ cdef class Shard(Variables):
         self.n_surveyed = width
         self.scores.resize(2 * self.n_groups * width)
         self.places.resize(2 * self.n_groups * width)
+        self._nominate()
         for side in range(2 * self.n_groups):
             g, best = side // 2, -INFINITY
-            loops(True).bucket_maxima(
-                self.gradient.residual.data(), -1 if side % 2 else 1,
-                self.fall_offsets[g].data() if side % 2 else self.rise_offsets[g].data(), n, width,
-                self.scores.data() + side * width, self.places.data() + side * width,
-            )
             for b in range(side * width, (side + 1) * width):
                 best = max(best, self.scores[b])
             self.extremes[side] = best
@@ -173,6 +178,16 @@ cdef class Shard(Variables):
         out.size, out.drift, out.backlog = sqrt(self.size_squared), sqrt(self.drift_squared), self.gradient.backlog()
         out.n_support, out.work = self.n_support, self.gradient.sweep.crew.work
         return self.gradient.sweep.crew.spend(0.7 * n * self.n_groups)
+
+    cdef void _nominate(self) noexcept nogil:
+        cdef Index width = self.n_surveyed
+        cdef int side
+        for side in range(2 * self.n_groups):
+            loops(True).bucket_maxima(
+                self.gradient.residual.data(), -1 if side % 2 else 1,
+                self.fall_offsets[side // 2].data() if side % 2 else self.rise_offsets[side // 2].data(),
+                self.gradient.n_active, width, self.scores.data() + side * width, self.places.data() + side * width,
+            )
 
     cdef int select(self, Block block, Index n_kept, Index n_new, double greed) except -1 nogil:
         cdef Index n = self.gradient.n_active, k, position
@@ -194,6 +209,8 @@ cdef class Shard(Variables):
                     break
                 self._choose_if_free(position)
             n_kept = self.positions.size()
+            if n_kept > 0.5 * self.n_surveyed:
+                self._nominate_others()
             for side in range(2 * self.n_groups):
                 self._choose_violators(
                     side, (n_kept + n_new - self.positions.size()) // (2 * self.n_groups - side), greed
@@ -221,6 +238,19 @@ cdef class Shard(Variables):
                     self.gradient.sweep.rows.exposure(self.gradient.ids[position], precision) / 16
                 )
         return self.gradient.sweep.crew.spend(40.0 * self.positions.size())
+
+    cdef int _nominate_others(self) except -1 nogil:
+        """Many kept variables would win most buckets, and crowd out the rows next in line."""
+        cdef double* residual = self.gradient.residual.data()
+        cdef Index k
+        self.hidden.clear()
+        for k in self.positions:
+            self.hidden.push_back(residual[k])
+            residual[k] = NAN
+        self._nominate()
+        for k in range(<Index>self.positions.size()):
+            residual[self.positions[k]] = self.hidden[k]
+        return 0
 
     cdef inline int _choose(self, Index position) except -1 nogil:
         if not self.is_chosen[position]:
@@ -276,6 +306,8 @@ cdef class Shard(Variables):
         self.block_keys.resize(n)
         for k in range(n):
             self.block_ids[k], self.block_keys[k] = self.gradient.ids[self.positions[k]], self.order[self.positions[k]]
+        if self.gradient.table.n and not precise:
+            return self.gradient.table.square(self.positions.data(), n, out)
         if self.caches and precise == self.gradient.cache.precise:
             return self.gradient.cache.square(
                 self.block_keys.data(), self.positions.data(), self.block_ids.data(), n, out
@@ -306,19 +338,25 @@ cdef class Shard(Variables):
         return idle
 
     cdef int shrink(self, const double* below, const double* above, double share) except -1 nogil:
-        cdef Index n = self.gradient.n_active, front = 0, back = n - 1, n_idle = 0, step = 1 + n // 256, k
+        cdef Index n = self.gradient.n_active, n_idle = 0, step = 1 + n // 256, k
+        if self.stores_all:
+            return 0
         for k in range(n // step):
             n_idle += self._is_idle(k * step, below, above)
         if n_idle == 0 or n_idle < share * (n // step):
             return 0
-        while front <= back:
-            if not self._is_idle(front, below, above):
-                front += 1
-            elif self._is_idle(back, below, above):
-                back -= 1
-            else:
-                self._swap(front, back)
-        self.gradient.freeze(front)
+        # The idle positions fill `positions` from its start, and the others from its end.
+        self.positions.resize(n)
+        cdef Index* places = self.positions.data()
+        n_idle = 0
+        for k in range(n):
+            places[n_idle] = places[n - 1 - k + n_idle] = k
+            n_idle += self._is_idle(k, below, above)
+        for k in range(min(n_idle, n - n_idle)):
+            if places[k] >= n - n_idle:
+                break
+            self._swap(places[k], places[n_idle + k])
+        self.gradient.freeze(n - n_idle)
         self.gradient.sweep.crew.spend(8.0 * n)
         return 1
 
@@ -344,7 +382,7 @@ cdef class Shard(Variables):
 
     cdef int audit(self, const double* bottom, const double* top, Scope scope, Audit* out) except -1 nogil:
         cdef Index position, k
-        cdef double clearance, noise, size = 0, spread = 0, term
+        cdef double clearance, residual, noise, size = 0, spread = 0, term
         cdef int g
         for k in range(<Index>self.gradient.weights.size()):
             if self.gradient.weights[k] != 0:
@@ -362,20 +400,15 @@ cdef class Shard(Variables):
         if scope == DECIDING:
             reach = self.gradient.largest_uncertainty() + size * self.gradient.largest_exposure(True)
         for position in range(self.gradient.n_active):
-            clearance = INFINITY
+            clearance, residual = INFINITY, self.gradient.residual[position]
             for g in range(self.n_groups):
-                if self.rise_offsets[g][position] > -INFINITY:
-                    clearance = min(
-                        clearance, top[g] - self.gradient.residual[position] - self.rise_offsets[g][position]
-                    )
-                if self.fall_offsets[g][position] > -INFINITY:
-                    clearance = min(
-                        clearance, self.gradient.residual[position] - self.fall_offsets[g][position] - bottom[g]
-                    )
-            if reach + DBL_EPSILON * fabs(self.gradient.residual[position]) < clearance < INFINITY:
+                # A barred move gives infinity or NaN, and min keeps its first argument for either.
+                clearance = min(clearance, top[g] - residual - self.rise_offsets[g][position])
+                clearance = min(clearance, residual - self.fall_offsets[g][position] - bottom[g])
+            if reach + DBL_EPSILON * fabs(residual) < clearance < INFINITY:
                 continue
             noise = size * self.gradient.sweep.rows.exposure(self.gradient.ids[position], True)
-            noise += DBL_EPSILON * fabs(self.gradient.residual[position])
+            noise += DBL_EPSILON * fabs(residual)
             out.noise = max(out.noise, 2 * (noise - clearance))
             if self.gradient.doubt[position] > 0 and (
                 clearance <= self.gradient.uncertainty(position) + noise
@@ -401,12 +434,14 @@ cdef class Shard(Variables):
         return self.gradient.recompute(self.positions.data(), self.targets.data(), n, self.block_keys.data(), n_shared)
 
     cdef int total(self, const double* biases, Totals* out) except -1 nogil:
-        cdef Variable each
+        cdef Variable* each
+        cdef Index k
         cdef double largest = 0
         memset(out, 0, sizeof(Totals))
-        for each in self.variables:
-            largest = max(largest, fabs(each.beta))
-        for each in self.variables:
+        for k in range(<Index>self.variables.size()):
+            largest = max(largest, fabs(self.variables[k].beta))
+        for k in range(<Index>self.variables.size()):
+            each = &self.variables[k]
             add_variable(
                 out, each.group, each.beta, each.low, each.high, each.target,
                 self.gradient.residual[each.position], self.epsilon, biases[each.group], largest,

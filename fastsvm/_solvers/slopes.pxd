@@ -13,13 +13,14 @@ cdef extern from *:
 
 
 cdef inline double rise_offset(double beta, double high, double epsilon) noexcept nogil:
-    """rise = residual + this"""
-    return -INFINITY if beta >= high else -epsilon if beta >= 0 else epsilon
+    """rise = residual + this. A look-up, since a branch would have to guess each row's class."""
+    cdef double[4] choices = [epsilon, -epsilon, -INFINITY, -INFINITY]
+    return choices[(beta >= 0) + 2 * (beta >= high)]
 
 
 cdef inline double fall_offset(double beta, double low, double epsilon) noexcept nogil:
     """fall = residual + this"""
-    return INFINITY if beta <= low else epsilon if beta <= 0 else -epsilon
+    return -rise_offset(-beta, -low, epsilon)
 
 
 cdef inline double rise_limit(double beta, double high, double epsilon) noexcept nogil:
@@ -31,7 +32,7 @@ cdef inline double fall_limit(double beta, double low, double epsilon) noexcept 
 
 
 cdef inline bint is_free(double beta, double low, double high, double epsilon) noexcept nogil:
-    return low < beta < high and (beta != 0 or epsilon == 0)
+    return (low < beta) & (beta < high) & ((beta != 0) | (epsilon == 0))
 
 
 cdef inline double middle(double top, double bottom) noexcept nogil:

@@ -19,7 +19,10 @@ cdef inline void add_variable(
 ) noexcept nogil:
     # A variable's share of the gap is what it would gain if the residual stayed as it is.
     cdef double excess = residual - bias, margin
-    cdef double best = high if excess > epsilon else low if excess < -epsilon else 0
+    if (beta == 0) & ((excess <= epsilon) | (high == 0)) & ((excess >= -epsilon) | (low == 0)):
+        return
+    cdef double[3] choices = [0, high, low]
+    cdef double best = choices[(excess > epsilon) + 2 * (excess < -epsilon)]
     totals.gap += excess * (best - beta) - epsilon * (fabs(best) - fabs(beta))
     if beta != 0:
         totals.linear += target * beta - epsilon * fabs(beta)

@@ -38,10 +38,14 @@ void transpose(const void* matrix, Index stride, Index n_rows, Index n_columns, 
     using Quad = typename VectorOf<T, 4>::type;
     const T* from = static_cast<const T*>(matrix);
     const Index whole_rows = n_rows & ~3, whole_columns = n_columns & ~3;
+    // A few lines' worth of rows at a time, so that no line is fetched twice on either side.
+    constexpr Index RUN = 32;
+    for (Index first = 0; first < whole_rows; first += RUN)
     for (Index c = 0; c < whole_columns; c += 4)
-        for (Index r = 0; r < whole_rows; r += 4) {
+        for (Index r = first; r < smaller(first + RUN, whole_rows); r += 4) {
             Quad q[4];
             UNROLL for (int k = 0; k < 4; k++) std::memcpy(q + k, from + (r + k) * stride + c, sizeof(Quad));
+            __builtin_prefetch(from + (r + RUN + c / 4 % 4) * stride + (c & ~15));
             const Quad low01{q[0][0], q[1][0], q[0][1], q[1][1]}, high01{q[0][2], q[1][2], q[0][3], q[1][3]};
             const Quad low23{q[2][0], q[3][0], q[2][1], q[3][1]}, high23{q[2][2], q[3][2], q[2][3], q[3][3]};
             store(static_cast<T*>(columns[c]) + r, Quad{low01[0], low01[1], low23[0], low23[1]});
@@ -54,28 +58,45 @@ void transpose(const void* matrix, Index stride, Index n_rows, Index n_columns, 
             static_cast<T*>(columns[c])[r] = from[r * stride + c];
 }
 
-// Never fused, so that vector and scalar positions round alike.
+// A few columns are summed in their own precision, which is quicker than widening each value.
 template <class T, int COUNT>
 INLINE void add_some(const T* const* columns, const T* const* next, const double* weights, Index n, double* sums) {
+    constexpr int W = WIDTH<T>;
+    // A power of two brings the weights into float's range.
+    double largest = 0;
+    UNROLL for (int c = 0; c < COUNT; c++) largest = larger(__builtin_fabs(weights[c]), largest);
+    const double unit = IS_FLOAT<T> && largest > 0 ? __builtin_ldexp(1, __builtin_ilogb(largest)) : 1;
+    Vec<T> shares[COUNT];
+    UNROLL for (int c = 0; c < COUNT; c++) shares[c] = splat(T(weights[c] / unit));
+
+    T part[W];
+    const auto combine = [&](auto values) {
+        Vec<T> sum = values(0) * shares[0];
+        UNROLL for (int c = 1; c < COUNT; c++) sum = fused(values(c), shares[c], sum);
+        store(part, sum);
+    };
     Index i = 0;
-    for (; i + DOUBLES <= n; i += DOUBLES) {
-        Doubles sum = load(sums + i);
-        UNROLL for (int c = 0; c < COUNT; c++) sum += load_doubles(columns[c] + i) * weights[c];
-        store(sums + i, sum);
+    for (; i + W <= n; i += W) {
+        combine([&](int c) { return load(columns[c] + i); });
+        UNROLL for (int k = 0; k < W; k += DOUBLES) store(sums + i + k, load(sums + i + k) + load_doubles(part + k) * unit);
         if (i % (64 / sizeof(T)) == 0) {
             UNROLL for (int c = 0; c < COUNT; c++) __builtin_prefetch(next[c] + i);
         }
     }
-    for (; i < n; i++)
-        for (int c = 0; c < COUNT; c++) sums[i] += columns[c][i] * weights[c];
+    // The last few take the same vector operations, so that every position rounds alike.
+    for (; i < n; i++) {
+        combine([&](int c) { return splat(columns[c][i]); });
+        sums[i] += part[0] * unit;
+    }
 }
 
 template <class T>
 void add_columns(const void* const* untyped, const double* weights, Index n_columns, Index n, double* sums) {
+    constexpr int GROUP = 4;
     const T* const* columns = reinterpret_cast<const T* const*>(untyped);
     Index c = 0;
-    for (; c + 4 <= n_columns; c += 4)
-        add_some<T, 4>(columns + c, columns + smaller(c + 4, n_columns - 4), weights + c, n, sums);
+    for (; c + GROUP <= n_columns; c += GROUP)
+        add_some<T, GROUP>(columns + c, columns + smaller(c + GROUP, n_columns - GROUP), weights + c, n, sums);
     for (; c < n_columns; c++) add_some<T, 1>(columns + c, columns + c, weights + c, n, sums);
 }
 

@@ -130,7 +130,7 @@ class ClusterWorker(Worker):
     trainer: ClusterTrainer
 
     def __init__(self, trainer: ClusterTrainer, checkpoint: Checkpoint | None) -> None:
-        super().__init__(trainer, trainer.settings.n_threads, 1.0)
+        super().__init__(trainer, trainer.worker.crew, 1.0)
         self._checkpoint, rows = checkpoint, trainer.rows
         self._shards = Shards(rows.cluster, rows.sample[:0], trainer.pack, rows.take)
 

@@ -1,0 +1,80 @@
+"""One setting's solutions on one fold, and their scores on its validation rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+
+from .._arrays import Array
+from .._kernel.expansion import exposures
+from .._problems.trainer import Trainer
+from .fitting import assemble
+from .model import Model
+from .one_vs_one import PairFit
+from .predictor import expand, linear_scores
+from .task import Fold
+
+# Models share a pass over the kernel values while weighing those costs less than computing them.
+_SHARED_OUTPUTS = 32
+
+
+@dataclass
+class Trial:
+    """There is a fit for each pair of classes, or one in all."""
+
+    trainer: Trainer
+    fold: Fold
+    fits: list[PairFit] = field(default_factory=list)
+    held_out_scores: Array | None = None
+    seconds: float = 0.0
+
+    def lay_out(self) -> tuple[Array, Array, Array, Array]:
+        """The model's support, n_support, dual_coef and intercept."""
+        if self.fold.task.classes is not None:
+            return self.fold.pairs.lay_out(self.fits)
+        (fit,) = self.fits
+        return fit.ids, np.array([len(fit.ids)]), fit.beta[None], np.array([fit.bias])
+
+    def model(self) -> Model:
+        """The fold's whole model."""
+        if self.fold.task.classes is not None:
+            return self.fold.pairs.model(self.trainer, self.fits)
+        planes = [fit.plane for fit in self.fits if fit.plane is not None]
+        return assemble(self.trainer, *self.lay_out(), planes)
+
+
+def validation_scores(trials: Sequence[Trial]) -> Iterator[Array]:
+    """Each one's scores on the validation rows, for the trials of one fold under one kernel."""
+    if not trials or trials[0].held_out_scores is not None:
+        yield from (np.reshape(trial.held_out_scores, (-1, 1)) for trial in trials)
+        return
+    # A pair's problem lacks the other classes' rows, and one expansion serves all the pairs.
+    trainer, fold = trials[0].trainer, trials[0].fold
+    if trainer.kernel.name == "linear":
+        X = trainer.take(fold.test)
+        yield from (
+            linear_scores(X, each.coef, each.intercept) for each in map(Trial.model, trials)
+        )
+        return
+    (rows, largest, _), depth = trainer.packed(), len(fold.present) - 1
+    # Exposures are about ten times the errors that occur.
+    error = 0.1 * exposures(rows).mean() * math.sqrt(largest) if rows.has_single else math.inf
+    size = max(_SHARED_OUTPUTS // depth, 1) if depth > 1 else 1
+    for precise, group in groupby(trials, lambda trial: _needs_double(trial, error)):
+        alike = list(group)
+        for batch in (alike[first : first + size] for first in range(0, len(alike), size)):
+            fits = [fit for trial in batch for fit in trial.fits]
+            support, n_support, dual_coef, intercept = fold.pairs.lay_out(fits)
+            expansion = expand(rows, support, dual_coef, n_support, precise)
+            scores = expansion.evaluate(rows, fold.test, trainer.worker.crew) + intercept
+            yield from map(np.ascontiguousarray, np.hsplit(scores, len(batch)))
+
+
+def _needs_double(trial: Trial, value_error: float) -> bool:
+    """Whether float32's errors, which add up at random, could move a score by `tol`."""
+    squares = sum(fit.beta @ fit.beta for fit in trial.fits) / len(trial.fold.present)
+    return not value_error * math.sqrt(squares) <= trial.trainer.settings.tol
