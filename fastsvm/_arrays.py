@@ -14,6 +14,8 @@ Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse matrix
 
 def is_sparse(X: object) -> bool:
     """Whether X is a SciPy sparse matrix or array."""
+    if type(X) is np.ndarray:  # SciPy's test goes through an abstract class, and is slow
+        return False
     module = sys.modules.get("scipy.sparse")
     return module is not None and bool(module.issparse(X))
 
@@ -32,6 +34,8 @@ def n_rows(X: Any) -> int:
 
 def take(X: Any, rows: Array | slice) -> Any:
     """Some rows of an array, a sparse matrix, a data frame or a list, in the same kind."""
+    if type(X) is np.ndarray and X.flags.c_contiguous and not isinstance(rows, slice):
+        return X.take(rows, axis=0)  # several times quicker than indexing, for short rows
     if hasattr(X, "iloc"):
         return X.iloc[rows]
     if hasattr(X, "shape") or isinstance(rows, slice):

@@ -37,6 +37,12 @@ def curve(n=60, d=2, seed=0):
     return X, np.sin(2 * X[:, 0]) + X[:, -1] + 0.2 * rng.normal(size=n)
 
 
+def pixels(n=1200, d=201, seed=0):
+    """Two classes of whole numbers from 0 to 255."""
+    X, y = two_classes(n, d, seed)
+    return (128 + 40 * X).round().clip(0, 255), y
+
+
 def sparse_classes(n=200, d=50, density=0.1, seed=0):
     """CSR rows, some of which may be empty, labelled ±1 in equal numbers by a noisy plane."""
     rng = np.random.default_rng(seed)

@@ -49,6 +49,24 @@ def test_asymmetry_from_rounding_is_accepted():
     assert kkt_violation(SVC(kernel="precomputed").fit(K, y), K, y) <= 1e-3
 
 
+@pytest.mark.parametrize("skew", [0, 1e-15, 1e-7])
+def test_a_tight_tolerance_holds_for_the_matrix_as_given(skew):
+    rows, labels = two_classes(1200, 5)
+    K = rbf(rows, rows) + skew * np.random.default_rng(0).normal(size=(1200, 1200))
+    model = SVC(kernel="precomputed", C=10, tol=1e-9).fit(K, labels)
+    assert kkt_violation(model, K, labels) <= 1e-9
+
+
+@pytest.mark.parametrize("place", [(0, 199), (199, 0), (95, 96), (197, 198)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_asymmetric_entry_is_found_anywhere(place, dtype):
+    rows, labels = two_classes(200)
+    K = rbf(rows, rows).astype(dtype)
+    K[place] += 0.01
+    with pytest.raises(ValueError, match="not symmetric"):
+        SVC(kernel="precomputed").fit(K, labels)
+
+
 def test_a_callable_sees_blocks_and_then_only_support_vectors():
     rows, labels = two_classes(3000, 3, noise=0.2)
     calls = []

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import KERNELS, dense, expansion, kkt_violation
 from sklearn.base import clone
-from synthetic import curve, many_classes, scores, sparse_classes, two_classes
+from synthetic import curve, many_classes, pixels, scores, sparse_classes, two_classes
 
 import fastsvm
 from fastsvm import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
@@ -39,6 +39,8 @@ def check_every_loop():
             # A plane comes from w, which may differ from Σβx by tol.
             accuracy = model.tol if kernel == "linear" else 1e-4
             assert_allclose(scores(model, X[:37]), expected, rtol=accuracy, atol=accuracy)
+    X, y = pixels()
+    assert kkt_violation(SVC(tol=1e-9).fit(X, y), X, y) <= 1e-9
     X, y = curve(1500, 5)
     for model in (SVR(epsilon=0.01), NuSVR(), OneClassSVM(tol=1e-9)):
         assert (
@@ -62,6 +64,7 @@ def test_an_unknown_instruction_set_is_refused():
 FITS = {
     "tiles": (SVC(), lambda: two_classes(5000, 12)),
     "cache": (SVC(), lambda: two_classes(2000, 100)),
+    "integers": (SVC(), pixels),
     "exact finish": (SVC(C=1e3, tol=1e-8), lambda: two_classes(1500, 3)),
     "pairs": (SVC(probability=True), lambda: many_classes(4000, 20, 5)),
     "cached pairs": (SVC(), lambda: many_classes(3000, 80, 5)),

@@ -55,7 +55,13 @@ class BaseSVM(BaseEstimator):
 
     def _check_parameters(self) -> None:
         kind: type = type(self)
-        check_parameters(kind.__name__, self.__dict__, _own_rules(kind))
+        defaults, state = _own_defaults(kind), self.__dict__
+        changed = {
+            name: state[name]
+            for name, default in defaults.items()
+            if state.get(name, default) is not default
+        }
+        check_parameters(kind.__name__, changed, self._rules)
 
     def _settings(self) -> Settings:
         shrinking, cache_size = getattr(self, "shrinking", True), getattr(self, "cache_size", None)
@@ -99,11 +105,12 @@ class BaseSVM(BaseEstimator):
 
 
 @lru_cache
-def _own_rules(estimator: Any) -> Mapping[str, Rule]:
-    """The rules for fastsvm's parameters. A user's subclass may mean anything by other names."""
+def _own_defaults(estimator: Any) -> Mapping[str, Any]:
+    """Of fastsvm's parameters. A user's subclass may mean anything by other names."""
     ours = next(each for each in estimator.__mro__ if each.__module__.startswith("fastsvm."))
-    names = inspect.signature(ours.__init__).parameters
-    return {name: rule for name, rule in estimator._rules.items() if name in names}
+    return {
+        name: each.default for name, each in inspect.signature(ours.__init__).parameters.items()
+    }
 
 
 class _PredictorCache:

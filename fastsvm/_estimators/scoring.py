@@ -72,7 +72,8 @@ class Judge:
                 for kernel, folds in units[len(verdicts) :]:
                     trainer = Trainer(self.rows, kernel, settings, monitor, table=table)
                     batch.append(Validation(trainers.enter_context(trainer), folds, grid))
-                    if not self._has_room(batch, settings.n_threads):
+                    # A search that may be cut short finishes one kernel before it starts the next.
+                    if monitor.can_stop_early or not self._has_room(batch, settings.n_threads):
                         break
                     trainer.worker.release()
                 answers = iter(run_jobs([job for each in batch for job in each.jobs]))

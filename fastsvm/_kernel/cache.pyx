@@ -10,9 +10,9 @@ from cython.operator cimport predecrement
 
 import numpy as np
 
-from .loops cimport Tile, at, count_of, get, loops, put, round_up
+from .loops cimport Tile, at, count_of, get, loops, prefetch, put, round_up
 from .memory cimport address
-from .sweep cimport storing_tile
+from .sweep cimport MIRRORED_ROWS, storing_tile
 
 # Slabs double between these sizes. NumPy asks for huge pages from 4 MB, which spares most faults.
 cdef Index FIRST_SLAB = 4 << 20, LARGEST_SLAB = 32 << 20
@@ -87,12 +87,13 @@ cdef class ColumnCache:
         self.stride = self.sweep.square_stride(n, self.precise)
         self.n_reused += <double>n * (n - n_missing)
         self.sweep.n_values += <double>n * n_missing
-        self.sweep.crew.run(_gather_task, <void*>self, n, 1.5 * n * n, 0)
+        self.sweep.crew.run(_gather_task, <void*>self, count_of(n, MIRRORED_ROWS), 1.0 * n * n, 0)
         self.sweep.rows.pack(self.sweep.lanes, self.missing_ids.data(), n_missing, self.precise, self.sweep.crew)
-        return self.sweep.crew.run(
+        self.sweep.crew.run(
             _missing_rows_task, <void*>self, count_of(n, self.strip_rows) if n_missing else 0,
             self.sweep.rows.cost * n * self.sweep.lanes.padded, self._scratch_bytes(), not self.sweep.rows.needs_gil,
         )
+        return self.sweep.mirror(n, self.precise, out)
 
     cdef void _gather(self, Index k) noexcept nogil:
         cdef CachedColumn* column = &self.columns[self.keys[k]]
@@ -101,7 +102,11 @@ cdef class ColumnCache:
         cdef char** pages = column.pages.data()
         cdef bint precise = self.precise
         cdef char* row = at(self.out, k * self.stride, precise)
-        for i in range(n if column.length > positions[n - 1] else 0):
+        # Scattered values defeat the processor's own prefetching.
+        cdef CachedColumn* following = &self.columns[self.keys[min(k + 2, n - 1)]]
+        cdef char** later = following.pages.data() if following.length > positions[n - 1] else pages
+        for i in range(min(round_up(k + 1, MIRRORED_ROWS), n) if column.length > positions[n - 1] else 0):
+            prefetch(at(later[positions[i] >> shift], positions[i] & mask, precise))
             put(row, i, get(pages[positions[i] >> shift], positions[i] & mask, precise), precise)
         for i in range(n, self.stride):
             put(row, i, 0, precise)
@@ -284,7 +289,9 @@ cdef int _page_task(void* cache, Index task, char* scratch) except -1 nogil:
 
 
 cdef int _gather_task(void* cache, Index task, char* scratch) except -1 nogil:
-    (<ColumnCache>cache)._gather(task)
+    cdef Index k
+    for k in range(task * MIRRORED_ROWS, min((task + 1) * MIRRORED_ROWS, (<ColumnCache>cache).n_keys)):
+        (<ColumnCache>cache)._gather(k)
     return 0
 
 

@@ -23,13 +23,14 @@ cdef class Crew:
     cdef readonly int n_threads
     cdef atomic[int] offered_threads
     cdef public object heartbeat
-    cdef double work, next_heartbeat
+    cdef double work, foreseen_work, next_heartbeat
     cdef Buffer scratch
     cdef Task task
     cdef void* context
     cdef Index first_task, scratch_stride
     cdef bint has_few_tasks
 
+    cdef void foresee(self, double work) noexcept nogil
     cdef int run(
         self, Task task, void* context, Index n_tasks, double work, Index scratch_bytes, bint shared=*
     ) except -1 nogil

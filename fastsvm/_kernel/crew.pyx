@@ -10,8 +10,8 @@ from cpython.exc cimport PyErr_CheckSignals
 from .loops cimport round_up
 
 cdef Index CACHE_LINE = 64
-# Handing a job to running helpers costs a few microseconds, and starting them about a hundred.
-cdef double SHARED_JOB = 15e3, WORK_BEFORE_HIRING = 300e3
+# Handing a job to running helpers costs a few microseconds, and starting one about a hundred.
+cdef double SHARED_JOB = 15e3, WORK_PER_HELPER = 300e3
 # Jobs run in waves of about this much work for each thread, with a look at the clock in between.
 cdef double WAVE = 15e6
 cdef double HEARTBEAT_SECONDS = 0.04
@@ -51,6 +51,10 @@ cdef class Crew:
         """From any thread: let later jobs run on this many threads."""
         self.offered_threads.store(n_threads)
 
+    cdef void foresee(self, double work) noexcept nogil:
+        """Announce work to come in small jobs, so that helpers start with the first of them."""
+        self.foreseen_work = max(self.foreseen_work, self.work + work)
+
     cdef int run(
         self, Task task, void* context, Index n_tasks, double work, Index scratch_bytes, bint shared=True
     ) except -1 nogil:
@@ -58,12 +62,13 @@ cdef class Crew:
         if n_tasks == 0:
             return 0
         self.n_threads = self.offered_threads.load()
-        shared = shared and work >= SHARED_JOB and self.work + work >= WORK_BEFORE_HIRING
-        cdef int members = <int>min(self.n_threads, n_tasks) if shared else 1
+        self.foresee(work)
+        cdef int affordable = <int>min(self.n_threads, 1 + self.foreseen_work / WORK_PER_HELPER)
+        cdef int members = <int>min(affordable, n_tasks) if shared and work >= SHARED_JOB else 1
         self.scratch_stride = round_up(scratch_bytes, CACHE_LINE)
         self.scratch.reserve(members * self.scratch_stride)
         # Any helper may take a task. If there are fewer tasks than threads, the scratch is the task's.
-        self.task, self.context, self.has_few_tasks = task, context, n_tasks < self.n_threads
+        self.task, self.context, self.has_few_tasks = task, context, n_tasks < affordable
 
         cdef double task_work = work / n_tasks
         cdef Index wave = members * <Index>(1 + WAVE / (task_work + 1)), first = 0, count, k

@@ -5,5 +5,10 @@ from .rows import FeatureRows
 
 class DenseRows(FeatureRows):
     def __init__(
-        self, X: Array, frame: Frame, crew: Crew, largest_norm: float | None = None
+        self,
+        X: Array,
+        frame: Frame,
+        crew: Crew,
+        largest_norm: float | None = None,
+        keeps_single: bool = True,
     ) -> None: ...

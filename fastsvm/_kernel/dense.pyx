@@ -1,8 +1,6 @@
 """Dense rows: a float32 copy for speed, and the caller's own array for float64 tiles."""
 
-cimport cython
 from libc.string cimport memset
-from libcpp.vector cimport vector
 
 import numpy as np
 
@@ -13,56 +11,45 @@ from .rows cimport FeatureRows, Lanes
 
 # Past this squared norm, in the exponent's units, ‖x‖² + ‖z‖² − 2xᵀz loses three digits or more.
 cdef double CANCELLING_NORM = 1024
-cdef Index LANE_BYTES = 16 << 20, CONVERTED_ROWS = 256
+cdef Index LANE_BYTES = 16 << 20
 
 cdef struct Packing:
     void* rows
     void* lanes
 
 
-@cython.final
 cdef class DenseRows(FeatureRows):
-    cdef object source, single  # own the memory behind the two pointers
-    cdef const char* source_data
-    cdef float* single_data
-    cdef bint source_is_double, differences
-    cdef const double* shift
-    cdef vector[double] no_shift
-    cdef vector[Index] consecutive
-
-    def __init__(self, X, frame, Crew crew not None, largest_norm=None):
+    def __init__(self, X, frame, Crew crew not None, largest_norm=None, bint keeps_single=True):
         """X is C-contiguous, float32 or float64."""
         cdef Index n = X.shape[0], d = X.shape[1], r
         self.adopt(frame, n)
         self.n_features, self.shift = d, doubles(frame.shift, d)
-        self.source, self.single = X, np.empty((n, d), np.float32)
-        self.source_data, self.single_data = reals(X, n * d), <float*>address(self.single)
+        self.source, self.single = X, np.empty((n, d), np.float32) if keeps_single else None
+        self.source_data, self.single_data = reals(X, n * d), <float*>address(self.single) if keeps_single else NULL
         self.source_is_double = X.itemsize == 8
         self.no_shift.resize(d)
-        self.task_rows = 192 if d <= 32 else 48
+        self.task_rows = 192 if d <= 32 else 48 if d <= 2048 else 12
         for r in range(self.task_rows):
             self.consecutive.push_back(r)
         self.lane_batch = max(1, min(32, LANE_BYTES // (512 * max(d, 1)))) * 32
         with nogil:
-            crew.run(_convert_some, <void*>self, count_of(n, CONVERTED_ROWS), n * (0.7 * d + 5), 0)
+            crew.run(_convert_some, <void*>self, count_of(n, self.task_rows), n * (0.7 * d + 5), 0)
         self.measure()
         self.choose_arithmetic(self.largest_norm if largest_norm is None else largest_norm)
 
     def choose_arithmetic(self, double largest_norm):
         """Settle the form and the precisions for rows that meet others of at most this norm."""
-        self.has_single = self.frame.allows_single(largest_norm)
+        self.has_single = self.single is not None and self.frame.allows_single(largest_norm)
         if self.frame.kernel.is_stationary:
             self.differences = self.manhattan or largest_norm > CANCELLING_NORM
             self.form = EXP_ABS if self.manhattan else EXP_SQUARE if self.differences else EXP_DOT
 
-    cdef inline const char* source_row(self, Index row) noexcept nogil:
-        return at(self.source_data, row * self.n_features, self.source_is_double)
-
-    cdef inline double convert(self, Index row, bint precise, void* out) noexcept nogil:
+    cdef double convert(self, Index row, bint precise, void* out) noexcept nogil:
         # Differences of the caller's own numbers are exact, even between far-apart clusters.
         cdef bint raw = precise and self.differences
         return loops(precise).convert(
-            self.source_row(row), self.source_is_double, <const double*>self.no_shift.data() if raw else self.shift,
+            at(self.source_data, row * self.n_features, self.source_is_double), self.source_is_double,
+            <const double*>self.no_shift.data() if raw else self.shift,
             1 if raw else self.scale, self.n_features, self.manhattan, out,
         )
 
@@ -110,11 +97,10 @@ cdef class DenseRows(FeatureRows):
 
 
 cdef int _convert_some(void* rows, Index task, char* scratch) except -1 nogil:
-    cdef Index row, d = (<DenseRows>rows).n_features
-    for row in range(task * CONVERTED_ROWS, min((task + 1) * CONVERTED_ROWS, (<DenseRows>rows).n_rows)):
-        (<DenseRows>rows).norms[row] = (<DenseRows>rows).convert(
-            row, False, (<DenseRows>rows).single_data + row * d
-        )
+    cdef Index row, d = (<DenseRows>rows).n_features, count = (<DenseRows>rows).task_rows
+    cdef float* single = (<DenseRows>rows).single_data
+    for row in range(task * count, min((task + 1) * count, (<DenseRows>rows).n_rows)):
+        (<DenseRows>rows).norms[row] = (<DenseRows>rows).convert(row, False, single + row * d if single else NULL)
     return 0
 
 

@@ -17,7 +17,7 @@ cdef class Design:
     cdef double dot(self, Index row, const double* vector) noexcept nogil
     cdef void add(self, Index row, double weight, double* vector) noexcept nogil
     cdef double add_squares(self, Index row, double weight, double* vector) noexcept nogil
-    cdef void prefetch(self, Index row) noexcept nogil
+    cdef void prefetch_row(self, Index row) noexcept nogil
     cdef int add_outer(
         self, const Index* ids, const double* weights, Index n, double sign, double* lower, Crew crew, Buffer scratch
     ) except -1 nogil

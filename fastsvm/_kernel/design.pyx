@@ -10,11 +10,8 @@ from scipy.linalg.cython_blas cimport dgemm, dsyrk
 
 import numpy as np
 
-from .loops cimport at, count_of, get, loops
+from .loops cimport at, count_of, get, loops, prefetch
 from .memory cimport doubles, elements, indices, reals
-
-cdef extern from *:
-    void __builtin_prefetch(const void*) nogil
 
 ctypedef fused real:
     float
@@ -102,7 +99,7 @@ cdef class Design:
     cdef double add_squares(self, Index row, double weight, double* vector) noexcept nogil:
         """Return the features' squared norm. Unless it is null, vector += weight * their squares."""
 
-    cdef void prefetch(self, Index row) noexcept nogil:
+    cdef void prefetch_row(self, Index row) noexcept nogil:
         """Start to load a row that is needed soon."""
 
     cdef int add_outer(
@@ -115,7 +112,7 @@ cdef int _multiply_some(void* context, Index task, char* scratch) except -1 nogi
     cdef Job job = (<Job*>context)[0]
     cdef Index k
     for k in range(task * job.task_rows, min((task + 1) * job.task_rows, job.n)):
-        (<Design>job.design).prefetch(job.ids[min(k + 6, job.n - 1)])
+        (<Design>job.design).prefetch_row(job.ids[min(k + 6, job.n - 1)])
         job.out[k] = (<Design>job.design).dot(job.ids[k], job.given)
     return 0
 
@@ -174,9 +171,9 @@ cdef class DenseDesign(Design):
             vector[k] += weight * (get(values, k, self.is_double) - self.shift_data[k]) ** 2
         return loops(True).convert(values, self.is_double, self.shift_data, 1, self.n_features, False, NULL)
 
-    cdef void prefetch(self, Index row) noexcept nogil:
-        __builtin_prefetch(self.row(row))
-        __builtin_prefetch(self.row(row) + 64)
+    cdef void prefetch_row(self, Index row) noexcept nogil:
+        prefetch(self.row(row))
+        prefetch(self.row(row) + 64)
 
     cdef int add_outer(
         self, const Index* ids, const double* weights, Index n, double sign, double* lower, Crew crew, Buffer scratch
@@ -187,7 +184,7 @@ cdef class DenseDesign(Design):
         while first < n:
             job.n_rows = <int>min(GATHERED_ROWS, n - first)
             for k in range(job.n_rows):
-                self.prefetch(ids[min(first + k + 6, n - 1)])
+                self.prefetch_row(ids[min(first + k + 6, n - 1)])
                 root = sqrt(weights[first + k])
                 loops(True).convert(
                     self.row(ids[first + k]), self.is_double, self.shift_data, root, width - 1, False,
@@ -260,13 +257,13 @@ cdef class SparseDesign(Design):
                 vector[self.columns[k]] += weight * square
         return total
 
-    cdef void prefetch(self, Index row) noexcept nogil:
+    cdef void prefetch_row(self, Index row) noexcept nogil:
         cdef Index start = self.starts[row]
-        __builtin_prefetch(self.columns + start)
-        __builtin_prefetch(self.columns + start + 16)
-        __builtin_prefetch(at(self.values, start, self.is_double))
-        __builtin_prefetch(at(self.values, start + 8, self.is_double))
-        __builtin_prefetch(at(self.values, start + 16, self.is_double))
+        prefetch(self.columns + start)
+        prefetch(self.columns + start + 16)
+        prefetch(at(self.values, start, self.is_double))
+        prefetch(at(self.values, start + 8, self.is_double))
+        prefetch(at(self.values, start + 16, self.is_double))
 
     cdef int add_outer(
         self, const Index* ids, const double* weights, Index n, double sign, double* lower, Crew crew, Buffer scratch

@@ -12,6 +12,7 @@ from .crew import Crew
 from .dense import DenseRows
 from .design import DenseDesign, Design, SparseDesign
 from .kernel import Kernel
+from .lattice import INTEGER_SHARE, LatticeRows, common_step
 from .rows import FeatureRows
 from .sparse import SparseRows, compress
 
@@ -21,6 +22,7 @@ _SAMPLE_ROWS = 31
 _FEW_FEATURES = 1024
 # Past this share of rows, a feature costs less in the panel than in the inverted index.
 _COMMON_SHARE = 0.04
+_LATTICE_ENTRIES = 100_000  # in fewer, looking for a lattice takes longer than it could save
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,17 @@ class Frame:
     n_places: int = 0
     common_terms: float = 0.0
 
-    def pack(self, X: Matrix, crew: Crew, largest_norm: float | None = None) -> FeatureRows:
-        """Store validated rows in this frame, to meet rows of `largest_norm` or else each other."""
+    def pack(
+        self, X: Matrix, crew: Crew, largest_norm: float | None = None, keeps_single: bool = True
+    ) -> FeatureRows:
+        """Store validated rows in this frame, to meet rows of `largest_norm` or else each other.
+
+        Without `keeps_single`, dense rows get no float32 copy and all their tiles are in float64.
+        """
         if self.places is None:
-            return DenseRows(X.toarray() if is_sparse(X) else X, self, crew, largest_norm)
+            return DenseRows(
+                X.toarray() if is_sparse(X) else X, self, crew, largest_norm, keeps_single
+            )
         if not is_sparse(X):
             X = csr(compress(X, crew), shape=X.shape)
         return SparseRows(subtract_from_rows(X, self.shift), self, crew, largest_norm)
@@ -61,18 +70,13 @@ class Frame:
         return power * math.log10(base) if base and power else 0.0
 
 
-def pack_rows(X: Matrix, kernel: Kernel, crew: Crew, centre: bool = False) -> FeatureRows:
-    """Pack rows in the frame that suits them. `centre` shifts them even where that changes K."""
-    frame = plan_frame(X, kernel, centre)
-    return frame.pack(X, crew)
-
-
 def plan_frame(
     X: Matrix, kernel: Kernel, centre: bool = False, shares: Array | None = None
 ) -> Frame:
     """Choose between dense and sparse arithmetic by their estimated costs.
 
-    If sparse X is only a sample, `shares` says how often all the rows use each column.
+    `centre` shifts the rows even where that changes K. If sparse X is only a sample, `shares` says
+    how often all the rows use each column.
     """
     n, d = X.shape
     scale = {
@@ -81,7 +85,7 @@ def plan_frame(
         "laplacian": _LOG2_E * kernel.gamma,
     }.get(kernel.name, math.sqrt(kernel.gamma))
     shifts = centre or kernel.is_stationary
-    dense_cost = (d + 10) / 40
+    dense_cost = _dense_cost(d)
 
     if not is_sparse(X) or X.nnz > 0.5 * n * d:
         sample = sample_rows(X)
@@ -97,6 +101,25 @@ def plan_frame(
     shares = column_counts(X) / n if shares is None else shares
     shift = distant_medians(X, shares) if shifts else np.zeros(d)
     return _sparse_frame(kernel, shift, scale, shares)
+
+
+def pack_on_lattice(X: Matrix, usual: Frame, crew: Crew) -> FeatureRows | None:
+    """Training rows as integers, if they allow it and that beats the usual frame."""
+    n, d = X.shape
+    cost = _dense_cost(INTEGER_SHARE * d + 8)
+    is_quicker = cost < 0.8 * usual.cost
+    if is_sparse(X) or usual.kernel.name != "rbf" or n * d < _LATTICE_ENTRIES or not is_quicker:
+        return None
+    sample = sample_rows(X)
+    shift = median(sample)
+    if not (step := common_step(sample, shift)):
+        return None
+    rows = LatticeRows(X, Frame(usual.kernel, shift, usual.scale, cost, d), crew, step)
+    return rows if rows.has_single else None
+
+
+def _dense_cost(n_terms: float) -> float:
+    return (n_terms + 10) / 40
 
 
 def design_rows(X: Matrix, intercept: float | None = None, centre: bool = True) -> Design:

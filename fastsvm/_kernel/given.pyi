@@ -6,6 +6,7 @@ from .rows import Rows
 
 class PrecomputedRows(Rows):
     values: Array
+    rounding: float
     def __init__(self, values: Array, magnitudes: Array) -> None: ...
 
 class CallableRows(Rows):

@@ -7,7 +7,7 @@ from libc.math cimport fabs
 import numpy as np
 
 from .crew cimport Crew
-from .loops cimport Index, Tile, count_of, get
+from .loops cimport Index, Tile, count_of, prefetch
 from .memory cimport address, doubles, indices
 from .rows cimport Lanes, Rows
 from .sweep cimport Sweep
@@ -15,6 +15,9 @@ from .sweep cimport Sweep
 ctypedef fused real:
     float
     double
+
+
+cdef Index LARGE_MATRIX = 1 << 20
 
 
 cdef struct Matrix:
@@ -69,7 +72,7 @@ cdef void _gather_from(
 cdef class GivenRows(Rows):
     cdef object magnitude_array
     cdef const double* magnitudes
-    cdef double rounding
+    cdef public double rounding  # a value's error, over the product of its rows' magnitudes
 
     def __init__(self, magnitudes):
         self.magnitude_array, self.magnitudes = magnitudes, doubles(magnitudes, len(magnitudes))
@@ -93,6 +96,7 @@ cdef class PrecomputedRows(GivenRows):
         super().__init__(magnitudes)
         self.values, self.matrix = values, _view(values)
         self.n_rows, self.cost, self.lane_batch = values.shape[0], 1.2, 1024
+        self.is_stored = values.size > LARGE_MATRIX and self.matrix.row_stride == 1
         # Long runs along a stored row, or few enough stored rows for their lines to stay cached.
         self.task_rows = 2048 if self.matrix.row_stride == 1 else 32
 
@@ -122,7 +126,7 @@ cdef class CallableRows(GivenRows):
         return 0
 
 
-cdef Index BAND = 32
+cdef Index BAND = 96
 
 
 cdef struct Comparison:
@@ -133,20 +137,31 @@ cdef struct Comparison:
 
 cdef int _compare_band(void* context, Index band, char* scratch) except -1 nogil:
     cdef Comparison job = (<Comparison*>context)[0]
-    cdef Index first = band * BAND, end = min(first + BAND, job.n), i, j
-    cdef double worst = 0
-    for j in range(first, job.n):
-        for i in range(first, end):
-            worst = max(worst, fabs(
-                get(job.matrix.data, i * job.matrix.row_stride + j * job.matrix.lane_stride, job.matrix.is_double)
-                - get(job.matrix.data, j * job.matrix.row_stride + i * job.matrix.lane_stride, job.matrix.is_double)
-            ))
-    job.worst[band] = worst
+    cdef Index first = band * BAND, end = min(first + BAND, job.n)
+    if job.matrix.is_double:
+        job.worst[band] = _compare_rows(<const double*>job.matrix.data, job.n, first, end)
+    else:
+        job.worst[band] = _compare_rows(<const float*>job.matrix.data, job.n, first, end)
     return 0
 
 
+cdef double _compare_rows(const real* data, Index n, Index first, Index end) noexcept nogil:
+    cdef double worst = 0, gap
+    cdef Index i, j
+    for j in range(first, n):
+        for i in range(first, end):
+            if i % 8 == 0:
+                prefetch(data + min(j + 4, n - 1) * n + i)
+            if i % 8 == j % 8:
+                prefetch(data + i * n + min(j + 16, n - 1))
+            gap = fabs(data[i * n + j] - data[j * n + i])
+            if gap > worst:
+                worst = gap
+    return worst
+
+
 def asymmetry(values, Crew crew not None):
-    """The largest |K[i, j] − K[j, i]| of a square float array, without a copy of it."""
+    """The largest |K[i, j] − K[j, i]| of a square C-contiguous float array, without a copy of it."""
     cdef Index n = values.shape[0], n_bands = count_of(n, BAND)
     worst = np.zeros(n_bands)
     cdef Comparison job = Comparison(_view(values), n, doubles(worst, n_bands))

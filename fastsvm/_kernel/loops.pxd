@@ -38,9 +38,10 @@ cdef extern from "loops.h" namespace "fastsvm" nogil:
 
     cdef cppclass Loops:
         Index itemsize, vector_width, dense_width, sparse_width
-        double absent
+        double absent, integer_share
         void dense_tile(const Tile*) const
         void sparse_tile(const Tile*) const
+        void integer_tile(const Tile*) const
         double convert(const void*, bint, const double*, double, Index, bint, void*) const
         void transpose(const void*, Index, Index, Index, void**) const
         void add_columns(const void**, const double*, Index, Index, double*) const
@@ -55,6 +56,7 @@ cdef extern from "loops.h" namespace "fastsvm" nogil:
 
 cdef extern from *:
     const double DOUBLE_COST "2.3"  # of a kernel value in float64, over that in float32
+    void prefetch "__builtin_prefetch"(const void*) nogil
 
 
 # The loops for float64 if `precise`, otherwise for float32.

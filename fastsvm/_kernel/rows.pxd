@@ -32,6 +32,7 @@ cdef class Rows:
     cdef readonly double cost  # nominal nanoseconds for one kernel value in the coarsest precision
     cdef readonly bint has_single  # whether float32 tiles are usable
     cdef readonly bint worth_caching
+    cdef bint is_stored  # whether the values are in a large matrix, which is quickest to read in order
     cdef bint needs_gil
     cdef Index lane_batch  # the most lanes to pack at once
     cdef Index task_rows  # the most rows to stream in one tile

@@ -16,7 +16,7 @@ import numpy as np
 
 from .crew cimport Crew
 from .loops cimport (
-    EXP_DOT, EXP_OVERLAP, EXP_SQUARE, MAX_SPARSE_ROWS, Index, Tile, count_of, get, loops, put, round_up
+    EXP_DOT, EXP_OVERLAP, EXP_SQUARE, MAX_SPARSE_ROWS, Index, Tile, at, count_of, get, loops, prefetch, put, round_up
 )
 from .memory cimport address, elements, reals
 from .rows cimport FeatureRows, Lanes, Span
@@ -119,6 +119,9 @@ cdef class SparseRows(FeatureRows):
                 self.columns + bounds[k - 1], self.columns + common, k * self.band_width
             ) - self.columns
 
+    cdef inline Index common_start(self, Index row) noexcept nogil:
+        return self.bounds[row * (self.n_bands + 1)]
+
     cdef inline Index common_end(self, Index row) noexcept nogil:
         return self.bounds[row * (self.n_bands + 1) + self.n_bands]
 
@@ -126,15 +129,22 @@ cdef class SparseRows(FeatureRows):
         return loops(precise).sparse_width
 
     cdef int fill_lanes(self, Lanes lanes, Crew crew) except -1 nogil:
-        cdef Index width = self.lane_width(lanes.precise), lane, k, corner
+        cdef Index width = self.lane_width(lanes.precise), last = lanes.count - 1, lane, k
+        cdef bint precise = lanes.precise
+        cdef const void* values = <void*>self.exact if precise else <void*>self.single
+        cdef char* corner
         cdef Index n_bytes = lanes.padded * self.n_features * loops(lanes.precise).itemsize
         self.reserve_lanes(lanes)
         memset(lanes.panels.data, 0, n_bytes)
         for lane in range(lanes.count):
-            corner = lane // width * width * self.n_features + lane % width
-            for k in range(self.starts[lanes.ids[lane]], self.common_end(lanes.ids[lane])):
-                if self.exact[k] != 0:
-                    put(lanes.panels.data, corner + self.columns[k] * width, self.exact[k], lanes.precise)
+            prefetch(self.bounds + lanes.ids[min(lane + 8, last)] * (self.n_bands + 1))
+            k = self.common_start(lanes.ids[min(lane + 4, last)])
+            prefetch(self.columns + k)
+            prefetch(at(values, k, precise))
+            corner = at(lanes.panels.data, (lane & -width) * self.n_features + (lane & width - 1), precise)
+            for k in range(self.common_start(lanes.ids[lane]), self.common_end(lanes.ids[lane])):
+                if get(values, k, precise) != 0:
+                    put(corner, self.columns[k] * width, get(values, k, precise), precise)
         if self.n_rare:
             self.index_rare_features(lanes)
         return crew.spend(0.1 * n_bytes + 100.0 * lanes.count)

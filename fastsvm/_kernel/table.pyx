@@ -7,11 +7,8 @@ symmetry halves the computing and each column is one run of memory.
 cimport cython
 from libc.string cimport memset
 
-from .loops cimport count_of, loops, round_up
+from .loops cimport count_of, loops, prefetch, round_up
 from .sweep cimport MIRRORED_ROWS
-
-cdef extern from *:
-    void __builtin_prefetch(const void*) nogil
 
 cdef Index LONGEST_RUN = 4096
 
@@ -71,7 +68,7 @@ cdef class KernelTable:
         for r in range(first, end):
             row, later, out = self._row(keys[r]), self._row(keys[min(r + 1, n - 1)]), self.out + r * self.out_stride
             for k in range(end):
-                __builtin_prefetch(later + keys[k])
+                prefetch(later + keys[k])
                 out[k] = row[keys[k]]
             memset(out + n, 0, (self.out_stride - n) * sizeof(float))
 

@@ -12,13 +12,26 @@ import numpy as np
 from .._arrays import Array
 from .._problems.checks import check_two_classes
 
+_NARROW = 1000
+
 
 def encode(y: Array, weights: Array) -> tuple[Array, Array]:
     """The sorted classes that have any weight, and each row's class number (0 if it has none)."""
     present = weights > 0
-    values = np.sort(y if present.all() else y[present])  # quicker than np.unique, which hashes
+    everyone = present.all()
+    if (
+        everyone
+        and y.dtype.kind in "iub"
+        and -_NARROW < (lowest := int(y.min())) <= y.max() < _NARROW
+    ):
+        offsets = np.subtract(y, lowest, dtype=np.intp, casting="unsafe")  # counting beats sorting
+        is_used = np.bincount(offsets) > 0
+        classes = (is_used.nonzero()[0] + lowest).astype(y.dtype)
+        check_two_classes(len(classes), weighted=False)
+        return classes, (is_used.cumsum() - 1).take(offsets)
+    values = np.sort(y if everyone else y[present])  # quicker than np.unique, which hashes
     classes = values[np.append(True, values[1:] != values[:-1])]
-    check_two_classes(len(classes), not present.all())
+    check_two_classes(len(classes), not everyone)
     labels = classes.searchsorted(y)
     labels[~present] = 0
     return classes, labels

@@ -49,8 +49,9 @@ class Trial:
 
 def validation_scores(trials: Sequence[Trial]) -> Iterator[Array]:
     """Each one's scores on the validation rows, for the trials of one fold under one kernel."""
-    if not trials or trials[0].held_out_scores is not None:
-        yield from (np.reshape(trial.held_out_scores, (-1, 1)) for trial in trials)
+    known = [each.held_out_scores[:, None] for each in trials if each.held_out_scores is not None]
+    if len(known) == len(trials):
+        yield from known
         return
     # A pair's problem lacks the other classes' rows, and one expansion serves all the pairs.
     trainer, fold = trials[0].trainer, trials[0].fold

@@ -9,6 +9,7 @@ import numpy as np
 from .._arrays import Array, Matrix, csr, is_sparse
 
 _MAX_COLUMNS = 2**31 - 1
+_FEW_VALUES = 50_000
 _PLAIN: Final = ("C_CONTIGUOUS", "ALIGNED")
 
 
@@ -88,9 +89,10 @@ def _as_canonical_csr(X: Matrix, name: str) -> Matrix:
 def check_finite(X: Matrix, name: str, first_row: int = 0) -> None:
     """Raise ValueError, naming the place, if a dense or CSR array holds NaN or infinity."""
     values = X.data if is_sparse(X) else X
-    with np.errstate(all="ignore"):
-        if np.isfinite(np.einsum("i->", values.reshape(-1))):
-            return
+    if values.size > _FEW_VALUES:  # a sum needs no mask as large as the data
+        with np.errstate(all="ignore"):
+            if np.isfinite(np.einsum("i->", values.reshape(-1))):
+                return
     finite = np.isfinite(values)
     if finite.all():
         return

@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays import Array, Matrix, is_sparse, n_rows, take
 from .._kernel.crew import Crew
 from .._kernel.design import DenseDesign
-from .._kernel.frame import pack_rows
+from .._kernel.frame import pack_on_lattice, plan_frame
 from .._kernel.given import CallableRows, PrecomputedRows, asymmetry, tabulate
 from .._kernel.kernel import Kernel
 from .._kernel.rows import Rows
@@ -18,6 +18,7 @@ from .checks import as_features, check_finite
 
 # Relative to the diagonal: what computing the two halves apart in float32 can leave.
 _ALLOWED_ASYMMETRY = 1e-5
+_ROUNDING_ASYMMETRY = 1e-14
 _LARGEST_LOG_VALUE = 140  # the solver squares kernel values
 MAX_TABULATED_ROWS = 1000
 
@@ -120,11 +121,12 @@ def call_kernel(kernel: Kernel, left: Any, right: Any) -> Array:
 def pack_training_rows(X: Any, kernel: Kernel, crew: Crew, centre: bool) -> Packed:
     """Pack the rows in the way that suits the kernel and their shape."""
     if kernel.has_features:
-        rows = pack_rows(X, kernel, crew, centre)
-        largest = largest_value(rows.frame.log_magnitude(rows.largest_norm), kernel)
+        frame = plan_frame(X, kernel, centre)
         # With more features than rows, most rows end as support vectors, and the matrix is no
         # larger than the data.
-        is_wide = rows.n_rows <= min(rows.frame.terms, MAX_TABULATED_ROWS)
+        is_wide = X.shape[0] <= min(frame.terms, MAX_TABULATED_ROWS)
+        rows = pack_on_lattice(X, frame, crew) or frame.pack(X, crew, keeps_single=not is_wide)
+        largest = largest_value(frame.log_magnitude(rows.largest_norm), kernel)
         return tabulate(rows, crew) if is_wide else rows, largest, rows.frame.shift
 
     def evaluate(left: Array, right: Array) -> Array:
@@ -146,8 +148,13 @@ def pack_training_rows(X: Any, kernel: Kernel, crew: Crew, centre: bool) -> Pack
     if kernel.name == "callable":
         return CallableRows(evaluate, np.full(n, math.sqrt(largest))), largest, None
     magnitudes = np.sqrt(diagonal if diagonal.min() > 0 else np.full(n, largest))
-    # A column of a symmetric matrix is quicker to read as a row.
-    return PrecomputedRows(X if skew else X.T, magnitudes), largest, None
+    # A column is much quicker to read as a row, which it equals if the skew is mere rounding.
+    relative_skew = skew / (magnitudes.min() ** 2 or 1)
+    if relative_skew > _ROUNDING_ASYMMETRY:
+        return PrecomputedRows(X, magnitudes), largest, None
+    given = PrecomputedRows(X.T, magnitudes)
+    given.rounding += relative_skew
+    return given, largest, None
 
 
 def largest_value(log_magnitude: float, kernel: Kernel) -> float:

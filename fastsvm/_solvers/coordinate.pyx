@@ -79,7 +79,7 @@ def descend(Design design not None, Crew crew not None, state, double goal, doub
                 z[last] += penalty * excess
             while k > 0:
                 k -= 1
-                design.prefetch(each[max(k - AHEAD, 0)].row)
+                design.prefetch_row(each[max(k - AHEAD, 0)].row)
                 if k % 1024 == 0:
                     crew.spend(2048 * design.row_cost)
                 residual = each[k].target - design.dot(each[k].row, z) - each[k].diagonal * each[k].beta

@@ -29,8 +29,8 @@ cdef double AIM = 0.9
 cdef double PESSIMISM = 10
 # Solving a block much further is wasted, since the variables outside it will move its optimum.
 cdef double BLOCK_REDUCTION = 0.15
-# A row on demand costs about twice its share of a whole square, which threads also divide.
-cdef double LAZY_SHARE = 0.5
+# A row on demand costs two or three times its share of a whole square, which threads also divide.
+cdef double LAZY_SHARE = 0.4
 # Of the violation. Nearer rows would often be needed again.
 cdef double IDLE_MARGIN = 0.6
 cdef Index STEPS_PER_MEMBER = 4

@@ -60,8 +60,10 @@ cdef class Shard(Variables):
         self.epsilon, self.n_groups = posed.epsilon, 2 if posed.groups else 1
         if not resumes:
             self.gradient.load(posed.ids, n)
-            self.stores_all = posed.stores_all
-            self.caches = self.gradient.caches = self.gradient.caches or posed.stores_all
+            self.gradient.sweep.crew.foresee(0.5 * self.value_cost * n * min(n, 1000))
+            self.gradient.caches |= posed.stores_all
+            self.stores_all = posed.stores_all or self.gradient.sweep.rows.is_stored
+            self.caches = self.gradient.caches or self.stores_all
             if posed.tabulates:
                 self.gradient.tabulate()
             self.variables.clear()
@@ -209,7 +211,7 @@ cdef class Shard(Variables):
                     break
                 self._choose_if_free(position)
             n_kept = self.positions.size()
-            if n_kept > 0.5 * self.n_surveyed:
+            if n_kept > (0.5 if self.stores_all else 1) * self.n_surveyed:
                 self._nominate_others()
             for side in range(2 * self.n_groups):
                 self._choose_violators(
@@ -308,7 +310,7 @@ cdef class Shard(Variables):
             self.block_ids[k], self.block_keys[k] = self.gradient.ids[self.positions[k]], self.order[self.positions[k]]
         if self.gradient.table.n and not precise:
             return self.gradient.table.square(self.positions.data(), n, out)
-        if self.caches and precise == self.gradient.cache.precise:
+        if self.gradient.caches and precise == self.gradient.cache.precise:
             return self.gradient.cache.square(
                 self.block_keys.data(), self.positions.data(), self.block_ids.data(), n, out
             )
@@ -339,8 +341,10 @@ cdef class Shard(Variables):
 
     cdef int shrink(self, const double* below, const double* above, double share) except -1 nogil:
         cdef Index n = self.gradient.n_active, n_idle = 0, step = 1 + n // 256, k
-        if self.stores_all:
+        if self.stores_all and self.gradient.caches:
             return 0
+        if self.stores_all:  # scattered reads cost many times more than a run of them
+            share = 0.85
         for k in range(n // step):
             n_idle += self._is_idle(k * step, below, above)
         if n_idle == 0 or n_idle < share * (n // step):
@@ -397,7 +401,7 @@ cdef class Shard(Variables):
         out.noise = 0
         # Most rows are too far from the extremes to need their own estimates.
         cdef double reach = INFINITY
-        if scope == DECIDING:
+        if scope != EVERY_ROW:
             reach = self.gradient.largest_uncertainty() + size * self.gradient.largest_exposure(True)
         for position in range(self.gradient.n_active):
             clearance, residual = INFINITY, self.gradient.residual[position]
@@ -405,7 +409,9 @@ cdef class Shard(Variables):
                 # A barred move gives infinity or NaN, and min keeps its first argument for either.
                 clearance = min(clearance, top[g] - residual - self.rise_offsets[g][position])
                 clearance = min(clearance, residual - self.fall_offsets[g][position] - bottom[g])
-            if reach + DBL_EPSILON * fabs(residual) < clearance < INFINITY:
+            if reach + DBL_EPSILON * fabs(residual) < clearance < INFINITY and (
+                scope == DECIDING or self.variables[self.order[position]].beta == 0
+            ):
                 continue
             noise = size * self.gradient.sweep.rows.exposure(self.gradient.ids[position], True)
             noise += DBL_EPSILON * fabs(residual)
@@ -422,7 +428,7 @@ cdef class Shard(Variables):
     cdef int _recompute(self) except -1 nogil:
         """Support vectors go first: where values are costly, those among them serve both ways."""
         cdef Index n = self.positions.size(), n_shared = 0, k
-        for k in range(n if self.caches and self.gradient.is_own_source else 0):
+        for k in range(n if self.gradient.caches and self.gradient.is_own_source else 0):
             if self.variables[self.order[self.positions[k]]].beta != 0:
                 self.positions[k], self.positions[n_shared] = self.positions[n_shared], self.positions[k]
                 n_shared += 1

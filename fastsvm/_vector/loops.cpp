@@ -40,8 +40,7 @@ void transpose(const void* matrix, Index stride, Index n_rows, Index n_columns, 
     const Index whole_rows = n_rows & ~3, whole_columns = n_columns & ~3;
     // A few lines' worth of rows at a time, so that no line is fetched twice on either side.
     constexpr Index RUN = 32;
-    for (Index first = 0; first < whole_rows; first += RUN)
-    for (Index c = 0; c < whole_columns; c += 4)
+    for (Index first = 0; first < whole_rows; first += RUN) for (Index c = 0; c < whole_columns; c += 4)
         for (Index r = first; r < smaller(first + RUN, whole_rows); r += 4) {
             Quad q[4];
             UNROLL for (int k = 0; k < 4; k++) std::memcpy(q + k, from + (r + k) * stride + c, sizeof(Quad));
@@ -209,8 +208,9 @@ void add_row(const void* untyped, const double* shift, double weight, Index n, d
 
 template <class T> constexpr Loops table() {
     return {sizeof(T), WIDTH<T>, WIDTH<T> * DENSE_VECTORS, WIDTH<T> * SPARSE_VECTORS, ABSENT<T>,
+            INTEGER_SHARE,
             any_tile<T, false, DOT, POWER, TANH, EXP_DOT, EXP_SQUARE, EXP_ABS>,
-            any_tile<T, true, DOT, POWER, TANH, EXP_DOT, EXP_OVERLAP>,
+            any_tile<T, true, DOT, POWER, TANH, EXP_DOT, EXP_OVERLAP>, integer_tile<T>,
             convert<T>, transpose<T>, add_columns<T>, advance<T>, partner<T>, bucket_maxima,
             dot<T>, add_row<T>};
 }

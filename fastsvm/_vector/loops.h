@@ -40,7 +40,7 @@ struct Tile {
     const Index* bounds;           // sparse rows: where each band of features starts, and the end
     Index n_bands;
     const std::int32_t* columns;
-    const void* partial;           // sparse rows: terms already summed, [row][lane], or null
+    const void* partial;           // terms already summed, [row][lane], or null
     Index partial_stride;
 
     const void* coefficients; // if set, sums[row] += factor * sum of coefficient * value
@@ -58,9 +58,13 @@ struct Extremes {
 struct Loops {
     Index itemsize, vector_width, dense_width, sparse_width;
     double absent; // stands for infinity in the pair steps' arrays
+    double integer_share; // the time of a product in integer_tile, over that in float32
 
     void (*dense_tile)(const Tile*);
     void (*sparse_tile)(const Tile*);
+    // out = multiplier * the rows' dot products, where each feature is a pair of 16-bit integers.
+    // The panels are as wide as float32's.
+    void (*integer_tile)(const Tile*);
 
     // out = (row - shift) * scale, unless out is null.
     // Returns its squared norm, or its 1-norm if `manhattan`.

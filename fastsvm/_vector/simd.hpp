@@ -7,7 +7,7 @@
 
 #include "loops.h"
 
-#if defined(__FMA__)
+#if defined(__SSE2__)
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
@@ -75,6 +75,32 @@ NATIVE(double, _mm256_fmadd_pd(a, b, c), _mm256_max_pd, _mm256_min_pd)
 NATIVE(float, vfmaq_f32(c, a, b), vmaxnmq_f32, vminnmq_f32)
 NATIVE(double, vfmaq_f64(c, a, b), vmaxnmq_f64, vminnmq_f64)
 #endif
+
+// Each lane holds two 16-bit integers. Returns the sum of their two products with the other's.
+using Integers = VectorOf<std::int32_t, WIDTH<float>>::type;
+#if defined(__AVX512BW__) && VECTOR_BYTES == 64
+constexpr double INTEGER_SHARE = 0.65;
+INLINE Integers pair_products(Integers a, Integers b) { return Integers(_mm512_madd_epi16(__m512i(a), __m512i(b))); }
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+constexpr double INTEGER_SHARE = 0.65;
+INLINE Integers pair_products(Integers a, Integers b) { return Integers(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
+#elif defined(__SSE2__) && VECTOR_BYTES == 16
+constexpr double INTEGER_SHARE = 0.65;
+INLINE Integers pair_products(Integers a, Integers b) { return Integers(_mm_madd_epi16(__m128i(a), __m128i(b))); }
+#else
+constexpr double INTEGER_SHARE = 4;
+INLINE Integers pair_products(Integers a, Integers b) {
+    const auto low = [](Integers v) { return Integers(Bits<float>(v) << 16) >> 16; };
+    return low(a) * low(b) + (a >> 16) * (b >> 16);
+}
+#endif
+
+// Integer sums may be regrouped, which compilers do at the price of spilling the accumulators.
+INLINE void keep_in_register([[maybe_unused]] Integers& v) {
+#if defined(__AVX2__) && VECTOR_BYTES == 32
+    __asm__("" : "+x"(v));
+#endif
+}
 
 template <class T> constexpr Word<T> SIGN_BIT = Word<T>(1) << (8 * sizeof(T) - 1);
 template <class T> INLINE Vec<T> magnitude(Vec<T> v) { return Vec<T>(Bits<T>(v) & ~SIGN_BIT<T>); }

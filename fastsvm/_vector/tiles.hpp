@@ -15,7 +15,7 @@ constexpr int DENSE_ROWS = 8;
 constexpr int DENSE_ROWS = 6;
 #endif
 // The panels that one pass over the rows reuses should stay in the L2 cache.
-constexpr Index REUSED_BYTES = 192 << 10;
+constexpr Index REUSED_BYTES = 256 << 10;
 // A row's running sum moves to double after this many lanes, which bounds its rounding error.
 constexpr Index SUMMED_LANES = 512;
 
@@ -63,6 +63,18 @@ INLINE void begin(const Tile& tile, Vec<T> (&s)[VECTORS], Index row, Index lane)
         s[v] = has_offsets(F) ? load(lane_offsets + v * WIDTH<T>) + row_offsets[row] : Vec<T>{};
 }
 
+template <class T, int VECTORS> INLINE void add_partial(const Tile& tile, Vec<T> (&s)[VECTORS], Index row, Index lane) {
+    const T* partial = static_cast<const T*>(tile.partial) + row * tile.partial_stride + lane;
+    UNROLL for (int v = 0; v < VECTORS; v++) s[v] += load(partial + v * WIDTH<T>);
+}
+
+// Long rows come from main memory. Each of a strip's first panels fetches one row of the next strip.
+template <class T, int ROWS> INLINE void prefetch_ahead(const Tile& tile, Index row, Index panel) {
+    if (tile.n_features < 48 || panel >= ROWS || row + 2 * ROWS > tile.n_rows) return;
+    const T* next = static_cast<const T*>(tile.values) + tile.ids[row + ROWS + panel] * tile.row_stride;
+    for (Index k = 0; k < tile.n_features; k += 64 / sizeof(T)) __builtin_prefetch(next + k, 0, 2);
+}
+
 // ROWS streamed rows against the lanes [first, last).
 template <class T, Form F, bool SUM, int ROWS>
 INLINE void dense_strip(const Tile& tile, Index row, Index first, Index last) {
@@ -74,8 +86,12 @@ INLINE void dense_strip(const Tile& tile, Index row, Index first, Index last) {
 
     for (Index lane = first; lane < last; lane += PANEL) {
         const T* panel = static_cast<const T*>(tile.panels) + lane * tile.n_features;
+        prefetch_ahead<T, ROWS>(tile, row, lane / PANEL);
         Vec<T> s[ROWS][DENSE_VECTORS];
         UNROLL for (int r = 0; r < ROWS; r++) begin<T, F>(tile, s[r], row + r, lane);
+        if (F == EXP_DOT && tile.partial) {
+            UNROLL for (int r = 0; r < ROWS; r++) add_partial<T>(tile, s[r], row + r, lane);
+        }
         _Pragma("GCC unroll 2") for (Index k = 0; k < tile.n_features; k++) {
             Vec<T> z[DENSE_VECTORS];
             UNROLL for (int v = 0; v < DENSE_VECTORS; v++) z[v] = load(panel + k * PANEL + v * W);
@@ -89,7 +105,8 @@ INLINE void dense_strip(const Tile& tile, Index row, Index first, Index last) {
     }
 }
 
-template <class T, Form F, bool SUM> __attribute__((noinline)) void dense_sweep(const Tile tile) {
+// Calls strip(rows, row, first, last) for runs of rows against chunks of lanes whose panels hold Ts.
+template <class T, class Strip> INLINE void for_each_strip(const Tile& tile, Strip strip) {
     constexpr Index PANEL = WIDTH<T> * DENSE_VECTORS;
     const Index fitting = REUSED_BYTES / ((tile.n_features + 1) * Index(sizeof(T))) / PANEL * PANEL;
     const Index chunk = smaller(larger(fitting, PANEL), SUMMED_LANES);
@@ -97,20 +114,59 @@ template <class T, Form F, bool SUM> __attribute__((noinline)) void dense_sweep(
         const Index last = smaller(first + chunk, tile.n_lanes);
         Index row = 0;
         for (; row + DENSE_ROWS <= tile.n_rows; row += DENSE_ROWS)
-            dense_strip<T, F, SUM, DENSE_ROWS>(tile, row, first, last);
-        for (; row < tile.n_rows; row++) dense_strip<T, F, SUM, 1>(tile, row, first, last);
+            strip(std::integral_constant<int, DENSE_ROWS>{}, row, first, last);
+        for (; row < tile.n_rows; row++) strip(std::integral_constant<int, 1>{}, row, first, last);
     }
+}
+
+template <class T, Form F, bool SUM> __attribute__((noinline)) void dense_sweep(const Tile tile) {
+    for_each_strip<T>(tile, [&](auto rows, Index row, Index first, Index last) __attribute__((always_inline)) {
+        dense_strip<T, F, SUM, decltype(rows)::value>(tile, row, first, last);
+    });
+}
+
+template <class T, int ROWS> INLINE void integer_strip(const Tile& tile, Index row, Index first, Index last) {
+    constexpr int W = WIDTH<float>, PANEL = W * DENSE_VECTORS;
+    const auto pairs = [](const void* start) { return static_cast<const float*>(start); };
+    const float* rows[ROWS];
+    UNROLL for (int r = 0; r < ROWS; r++) rows[r] = pairs(tile.values) + tile.ids[row + r] * tile.row_stride;
+
+    for (Index lane = first; lane < last; lane += PANEL) {
+        const float* panel = pairs(tile.panels) + lane * tile.n_features;
+        prefetch_ahead<float, ROWS>(tile, row, lane / PANEL);
+        Integers s[ROWS][DENSE_VECTORS] = {};
+        _Pragma("GCC unroll 2") for (Index k = 0; k < tile.n_features; k++) {
+            UNROLL for (int r = 0; r < ROWS; r++) {
+                std::int32_t x;
+                std::memcpy(&x, rows[r] + k, sizeof x);
+                UNROLL for (int v = 0; v < DENSE_VECTORS; v++) {
+                    s[r][v] += pair_products(x + Integers{}, Integers(load(panel + k * PANEL + v * W)));
+                    keep_in_register(s[r][v]);
+                }
+            }
+        }
+        UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < DENSE_VECTORS; v++)
+            store(static_cast<T*>(tile.out) + (row + r) * tile.out_stride + lane + v * W,
+                  __builtin_convertvector(s[r][v], typename VectorOf<T, W>::type) * T(tile.multiplier));
+    }
+}
+
+template <class T> void integer_tile(const Tile* given) {
+    const Tile tile = *given;
+    for_each_strip<float>(tile, [&](auto rows, Index row, Index first, Index last) __attribute__((always_inline)) {
+        integer_strip<T, decltype(rows)::value>(tile, row, first, last);
+    });
 }
 
 // The first VECTORS of one panel against every row. Each term loads its own line of the panel, so
 // the rows take it a band of features at a time, while that band is in the L1 cache.
 template <class T, Form F, bool SUM, int VECTORS>
 INLINE void sparse_panel(const Tile& tile, Index lane, Vec<T>* sums) {
-    constexpr int W = WIDTH<T>, PANEL = W * SPARSE_VECTORS;
+    constexpr int W = WIDTH<T>, PANEL = W * SPARSE_VECTORS, AHEAD = 5;
     const T* values = static_cast<const T*>(tile.values);
     const T* panel = static_cast<const T*>(tile.panels) + lane * tile.n_features;
     Vec<T> parked[MAX_SPARSE_ROWS][VECTORS];
-    Index starts[MAX_SPARSE_ROWS + 2] = {}, ends[MAX_SPARSE_ROWS];
+    Index starts[MAX_SPARSE_ROWS + AHEAD] = {}, ends[MAX_SPARSE_ROWS];
 
     for (Index band = 0; band < tile.n_bands; band++) {
         for (Index row = 0; row < tile.n_rows; row++) {
@@ -118,9 +174,9 @@ INLINE void sparse_panel(const Tile& tile, Index lane, Vec<T>* sums) {
             starts[row] = bounds[0], ends[row] = tile.n_features ? bounds[1] : 0;
         }
         for (Index row = 0; row < tile.n_rows; row++) {
-            UNROLL for (int line = 0; line < 2; line++) {
-                __builtin_prefetch(tile.columns + starts[row + 2] + 16 * line);
-                __builtin_prefetch(values + starts[row + 2] + 64 / sizeof(T) * line);
+            UNROLL for (int line = 0; line < 3; line++) {
+                __builtin_prefetch(tile.columns + starts[row + AHEAD] + 16 * line);
+                __builtin_prefetch(values + starts[row + AHEAD] + 64 / sizeof(T) * line);
             }
             Vec<T> s[VECTORS];
             if (band) {
@@ -128,10 +184,7 @@ INLINE void sparse_panel(const Tile& tile, Index lane, Vec<T>* sums) {
             } else {
                 begin<T, F>(tile, s, row, lane);
             }
-            if (tile.partial && !band) {
-                const T* partial = static_cast<const T*>(tile.partial) + row * tile.partial_stride;
-                UNROLL for (int v = 0; v < VECTORS; v++) s[v] += load(partial + lane + v * W);
-            }
+            if (tile.partial && !band) add_partial<T>(tile, s, row, lane);
             for (Index k = starts[row]; k < ends[row]; k++) {
                 const T* z = panel + Index(tile.columns[k]) * PANEL;
                 // Hiding the address's parts from the compiler spares each load an indexed form.

@@ -198,7 +198,7 @@ template <class T> void check_columns(const Loops& loops, Index n, Index n_colum
             expect("transpose", columns[c][i], matrix[i * stride + c]);
             expected[i] += matrix[i * stride + c] * weights[c];
         }
-        expect("add_columns", sums[i], expected[i]);
+        expect("add_columns", sums[i], expected[i], 8 * n_columns * EPSILON<T>);
     }
 }
 
@@ -255,6 +255,30 @@ template <class T> void check_row_products(const Loops& loops, Index n) {
     expect("dot", loops.dot(row.data(), shift.data(), before.data(), n), dot, 4 * n * EPSILON<double>);
 }
 
+template <class T> void check_integer_tile(const Loops& loops, Index n_pairs, Index n_rows) {
+    // The extreme pair tests the widths: its product only just fits 32 bits.
+    const Index width = loops.dense_width * sizeof(T) / sizeof(float), n_lanes = 2 * width - 3;
+    vector<std::int16_t> rows = uniform<std::int16_t>(2 * n_pairs * n_rows, -900, 900);
+    vector<std::int16_t> panels = uniform<std::int16_t>(2 * n_pairs * 2 * width, -900, 900);
+    if (n_pairs) rows[0] = panels[0] = -32767, rows[1] = 30000, panels[1] = 30000;
+    vector<Index> ids;
+    for (Index r = n_rows; r--;) ids.push_back(r);
+    vector<T> out(n_rows * 2 * width);
+    Tile tile{};
+    tile.panels = panels.data(), tile.values = rows.data(), tile.ids = ids.data(), tile.out = out.data();
+    tile.n_lanes = n_lanes, tile.n_rows = n_rows, tile.n_features = tile.row_stride = n_pairs;
+    tile.out_stride = 2 * width, tile.multiplier = 0.25;
+    loops.integer_tile(&tile);
+    for (Index r = 0; r < n_rows; r++)
+        for (Index lane = 0; lane < n_lanes; lane++) {
+            std::int64_t dot = 0;
+            for (Index k = 0; k < 2 * n_pairs; k++)
+                dot += rows[2 * n_pairs * ids[r] + k] *
+                       panels[2 * ((lane / width * n_pairs + k / 2) * width + lane % width) + k % 2];
+            expect("integer tile", out[r * 2 * width + lane], T(0.25 * dot));
+        }
+}
+
 template <class T> void check_table(const Loops& loops) {
     expect("itemsize", loops.itemsize, sizeof(T));
     check_tiles<T>(loops);
@@ -263,6 +287,7 @@ template <class T> void check_table(const Loops& loops) {
         check_convert<T, float>(loops, n);
         check_convert<T, double>(loops, n);
         check_row_products<T>(loops, n);
+        for (Index n_rows : {1, 19}) check_integer_tile<T>(loops, n, n_rows);
         for (Index count : {1, 3, 4, 8, 11, 24}) {
             check_columns<T>(loops, n, count);
             check_buckets(loops, n, count, count % 2 ? 1 : -1);

@@ -1,0 +1,11 @@
+from .._arrays import Array
+from .crew import Crew
+from .dense import DenseRows
+from .frame import Frame
+
+INTEGER_SHARE: float
+
+class LatticeRows(DenseRows):
+    def __init__(self, X: Array, frame: Frame, crew: Crew, step: float) -> None: ...
+
+def common_step(sample: Array, shift: Array) -> float: ...
