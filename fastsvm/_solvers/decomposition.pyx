@@ -27,8 +27,6 @@ OUTCOMES = "running", "converged", "max_iter", "max_time", "callback", "precisio
 cdef double AIM = 0.9
 # The estimates of rounding error are about this many times the errors that occur.
 cdef double PESSIMISM = 10
-# Solving a block much further is wasted, since the variables outside it will move its optimum.
-cdef double BLOCK_REDUCTION = 0.15
 # A row on demand costs two or three times its share of a whole square, which threads also divide.
 cdef double LAZY_SHARE = 0.4
 # Of the violation. Nearer rows would often be needed again.
@@ -36,6 +34,7 @@ cdef double IDLE_MARGIN = 0.6
 cdef Index STEPS_PER_MEMBER = 4
 cdef Index SCOUTED_ROWS = 4000, SCOUTED_ONE_IN = 8, SCOUTING_ROUNDS = 12
 cdef Index MAX_IDLE_ROUNDS = 30, MAX_IDLE_AUDITS = 6, MAX_POLISHING_ROUNDS = 6, HISTORY_ROWS = 512
+
 
 
 @cython.final
@@ -72,7 +71,7 @@ cdef class Decomposition:
         if not self.variables.sample(SCOUTED_ONE_IN):
             return 0
         self._look()
-        while self.violation > 0.25 * self.scale and self.n_rounds < SCOUTING_ROUNDS:
+        while self.violation > 0.5 * self.scale and self.n_rounds < SCOUTING_ROUNDS:
             if self._stop_at_limits():
                 return 0
             self._round()
@@ -112,7 +111,7 @@ cdef class Decomposition:
     cdef int _take_pair_steps(self, Index max_steps) except -1 nogil:
         """In float32, unless its error for so long a move could outweigh the violation."""
         cdef Index size = self.block.members.size()
-        cdef double reduction = BLOCK_REDUCTION ** (2 if size == self.survey.n_active else 1), error
+        cdef double reduction = 0.02 if size == self.survey.n_active else self.pacing.reduction(), error
         while True:
             self.variables.fill(self.block, self.precise)
             self.block.take_pair_steps(0.8 * self._goal(), reduction, min(max_steps, STEPS_PER_MEMBER * size))

@@ -18,6 +18,7 @@ cdef class Pacing:
     cdef void reset(self) noexcept nogil
     cdef Index n_new(self, const Survey* survey) noexcept nogil
     cdef Index n_kept(self, const Survey* survey) noexcept nogil
+    cdef double reduction(self) noexcept nogil
     cdef double relaxation(self) noexcept nogil
     cdef Index _limit(self) noexcept nogil
     cdef void after_finish(self, Block block, double work) noexcept nogil

@@ -46,6 +46,7 @@ cdef double _scaled_greed(double greed, Moves moves) noexcept nogil:
     return max(0.5 * greed, LEAST_GREED) if moves.n_released < 0.3 * moves.n_bound else greed
 
 
+
 @cython.final
 cdef class Pacing:
     def __init__(self, Variables variables not None, Index max_block):
@@ -76,6 +77,10 @@ cdef class Pacing:
             return max(survey.n_active - n_new, n_new)
         return min(max(n_new, survey.n_free), limit - n_new)
 
+    cdef double reduction(self) noexcept nogil:
+        """Of a block's violation. More is wasted, since the variables outside will move its optimum."""
+        return 0.15 if self.variables.caches and not self.variables.stores_all else 0.25
+
     cdef double relaxation(self) noexcept nogil:
         """Under strain, others soon push a variable further the same way, so it pays to overshoot."""
         return 1.3 if self.strain >= TAUT else 1
@@ -101,6 +106,8 @@ cdef class Pacing:
         # If nearly every violator stays a support vector, there is no waste in taking more at once.
         if moves.n_released > 0.85 * moves.n_bound and self.strain < 1:
             self.appetite = min(1.5 * self.appetite, 8)
+        elif self.moved_share > 0.3 and 2 * self.n_restless > moves.n_released and not self.variables.caches:
+            self.appetite = 3.5  # every round moves the restless again, so there should be few rounds
         else:  # and where kernel values are costly, idle members are too
             self.appetite = max(
                 self.appetite / 1.5, 0.7 if self.variables.caches and moves.n_released < 0.35 * moves.n_bound else 2
