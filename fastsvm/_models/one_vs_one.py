@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -17,6 +18,8 @@ from .._solvers.report import Report, combine_reports
 from .calibration import calibrate
 from .fitting import as_plane, assemble
 from .model import Model
+
+_SIGNS = np.array([1.0, -1.0])
 
 
 @dataclass(slots=True)
@@ -36,20 +39,28 @@ class Pairs:
 
     def __init__(self, labels: Array, n_classes: int, weights: Array) -> None:
         self.labels, self.n_classes = labels, n_classes
-        present = np.flatnonzero(weights)
-        # Small integers sort in linear time.
-        keys = labels[present].astype(np.min_scalar_type(n_classes))
-        counts = np.bincount(keys, minlength=n_classes)
-        grouped = present[keys.argsort(kind="stable")]
-        self._members = [grouped[a:b] for a, b in pairwise([0, *counts.cumsum().tolist()])]
-        self._present = present
+        self._present = (weights != 0).nonzero()[0]
         self.all = list(combinations(range(n_classes), 2))
-        self.sizes = [len(self._members[i]) + len(self._members[j]) for i, j in self.all]
+        if n_classes == 2:
+            self.sizes = [len(self._present)]
+        else:
+            self.sizes = [len(self._members[i]) + len(self._members[j]) for i, j in self.all]
+
+    @cached_property
+    def _members(self) -> list[Array]:
+        grouped, counts = self._by_class(self._present)
+        return [grouped[a:b] for a, b in pairwise([0, *counts.cumsum().tolist()])]
+
+    def _by_class(self, ids: Array) -> tuple[Array, Array]:
+        """The ids, grouped by class, and each class's count."""
+        # Small integers sort in linear time.
+        keys = self.labels.take(ids).astype(np.min_scalar_type(self.n_classes))
+        return ids.take(keys.argsort(kind="stable")), np.bincount(keys, minlength=self.n_classes)
 
     def rows(self, pair: tuple[int, int]) -> tuple[Array, Array]:
         """A pair's ids and signs."""
         if self.n_classes == 2:  # in the order stored, which streams best
-            return self._present, 1.0 - 2 * self.labels[self._present]
+            return self._present, _SIGNS.take(self.labels.take(self._present))
         first, second = self._members[pair[0]], self._members[pair[1]]
         signs = np.ones(len(first) + len(second))
         signs[len(first) :] = -1
@@ -71,8 +82,7 @@ class Pairs:
         beta = np.concatenate([fit.beta for fit in fits])
         is_support = np.zeros(len(self.labels), bool)
         is_support[ids] = True
-        by_class = [members[is_support[members]] for members in self._members]
-        support = np.concatenate(by_class)
+        support, n_support = self._by_class(is_support.nonzero()[0])
         column = np.empty(len(self.labels), np.intp)
         column[support] = np.arange(len(support))
         depth = self.n_classes - 1
@@ -82,7 +92,6 @@ class Pairs:
         sign = -1.0 if self.n_classes == 2 else 1.0
         dual_coef = np.zeros((depth * len(tops), len(support)))
         dual_coef[np.where(beta > 0, second, first), column[ids]] = sign * beta
-        n_support = np.array([len(members) for members in by_class])
         return support, n_support, dual_coef, sign * np.array([fit.bias for fit in fits])
 
     def model(self, trainer: Trainer, fits: list[PairFit]) -> Model:
@@ -101,7 +110,7 @@ class Pairs:
 
 def pair_fit(trainer: Trainer, problem: Problem, result: Result) -> PairFit:
     """What the model needs of a result."""
-    used = result.beta.nonzero()
+    used = (result.beta != 0).nonzero()[0]  # a mask is several times quicker to scan
     plane = None if result.weights is None else as_plane(trainer, result.weights)
     return PairFit(problem.ids[used], result.beta[used], result.biases[0], plane, result.report)
 
@@ -111,7 +120,7 @@ def _fit_in_series(trainer: Trainer, pairs: Pairs, bounds: Array) -> list[PairFi
 
     def fit_class(worker: Worker, first: int) -> list[PairFit]:
         ids, signs, ends = pairs.series(first)
-        problem = formulations.classification(ids, signs, bounds[ids])
+        problem = formulations.classification(ids, signs, bounds.take(ids))
         beta, biases, reports = worker.smo().solve_series(problem, ends)
         used = beta.nonzero()[0]
         ids, beta, cuts = ids[used], beta[used], pairwise([0, *used.searchsorted(ends).tolist()])
@@ -144,14 +153,16 @@ def fit_classifier(
     is, with a column for every row.
     """
     pairs = Pairs(labels, len(class_weights), weights)
-    bounds = formulations.scaled_bounds(1.0 if C is None else C, weights * class_weights[labels])
+    bounds = formulations.scaled_bounds(
+        1.0 if C is None else C, weights * class_weights.take(labels)
+    )
 
     def pose(worker: Worker, pair: tuple[int, int]) -> Problem:
         ids, signs = pairs.rows(pair)
         if nu is None:
-            problem = formulations.classification(ids, signs, bounds[ids], math.inf == C)
+            problem = formulations.classification(ids, signs, bounds.take(ids), math.inf == C)
         else:
-            problem = formulations.nu_classification(worker, ids, signs, bounds[ids], nu)
+            problem = formulations.nu_classification(worker, ids, signs, bounds.take(ids), nu)
         if start is None:
             return problem
         alpha = np.abs(start[np.where(signs > 0, pair[1] - 1, pair[0]), ids])

@@ -71,7 +71,7 @@ class Fold:
     def pose(self, ids: Array, signs: Array, setting: Setting) -> Problem:
         """The problem on these rows. Regression ignores the signs."""
         C, epsilon = setting
-        bounds = formulations.scaled_bounds(C, self.shares[ids])
+        bounds = formulations.scaled_bounds(C, self.shares.take(ids))
         if self.task.classes is None:
             problem = formulations.regression(ids, self.task.y[ids] - self.level, bounds, epsilon)
         else:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -129,7 +128,7 @@ def _walk(
         problem.stores_all = route.stores_all
         problem.tabulates = route.stores_all and not monitor.can_stop_early
         if last and last[0] < C < math.inf:
-            problem = _continued(problem, last[1], last[2], C / last[0])
+            problem.start = _continued(problem, last[1], last[2], C / last[0])
         result = worker.solve(problem)
         fit = pair_fit(worker.trainer, problem, result)
         fit.bias += level
@@ -147,16 +146,15 @@ def _walk(
     return steps
 
 
-def _continued(problem: Problem, last: Problem, result: Result, ratio: float) -> Problem:
-    """Start from the solution for a smaller C.
+def _continued(problem: Problem, last: Problem, result: Result, ratio: float) -> Array:
+    """A start from the solution for a smaller C.
 
     Variables at a bound tend to stay there, as scaling β has them. Free ones keep their values.
     """
-    beta = result.beta
-    n_bound = np.count_nonzero((beta != 0) & ((beta == last.high) | (beta == last.low)))
-    if n_bound < 0.5 * np.count_nonzero(beta):
-        return replace(problem, start=beta)
-    scaled = np.where(
-        beta == last.high, problem.high, np.where(beta == last.low, problem.low, ratio * beta)
-    )
-    return replace(problem, start=scaled.clip(problem.low, problem.high))
+    used = (result.beta != 0).nonzero()[0]
+    beta, low, high = result.beta[used], problem.low[used], problem.high[used]
+    at_low, at_high = beta == last.low[used], beta == last.high[used]
+    start = result.beta.copy()
+    if 2 * np.count_nonzero(at_low | at_high) >= len(used):
+        start[used] = np.where(at_high, high, np.where(at_low, low, (ratio * beta).clip(low, high)))
+    return start

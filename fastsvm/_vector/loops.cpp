@@ -33,24 +33,49 @@ double convert(const void* row, bool row_is_double, const double* shift, double 
                          : convert_from(static_cast<const float*>(row), shift, scale, n, manhattan, to);
 }
 
+template <class T> using Quad = typename VectorOf<T, 4>::type;
+
+// Four of the eight elements of a and b.
+template <class T, int... PLACES> INLINE Quad<T> pick(Quad<T> a, Quad<T> b) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, PLACES...);
+#else
+    return __builtin_shuffle(a, b, typename VectorOf<Word<T>, 4>::type{PLACES...});
+#endif
+}
+
+template <class T> INLINE void transpose_quads(const T* from, Index stride, T* const* columns, Index row) {
+    Quad<T> q[4];
+    UNROLL for (int k = 0; k < 4; k++) {
+        Quad<T> loaded;
+        std::memcpy(&loaded, from + k * stride, sizeof loaded);
+        q[k] = loaded;
+    }
+    const Quad<T> low01 = pick<T, 0, 4, 1, 5>(q[0], q[1]), high01 = pick<T, 2, 6, 3, 7>(q[0], q[1]);
+    const Quad<T> low23 = pick<T, 0, 4, 1, 5>(q[2], q[3]), high23 = pick<T, 2, 6, 3, 7>(q[2], q[3]);
+    store(columns[0] + row, pick<T, 0, 1, 4, 5>(low01, low23));
+    store(columns[1] + row, pick<T, 2, 3, 6, 7>(low01, low23));
+    store(columns[2] + row, pick<T, 0, 1, 4, 5>(high01, high23));
+    store(columns[3] + row, pick<T, 2, 3, 6, 7>(high01, high23));
+}
+
 template <class T>
 void transpose(const void* matrix, Index stride, Index n_rows, Index n_columns, void* const* columns) {
-    using Quad = typename VectorOf<T, 4>::type;
     const T* from = static_cast<const T*>(matrix);
     const Index whole_rows = n_rows & ~3, whole_columns = n_columns & ~3;
     // A few lines' worth of rows at a time, so that no line is fetched twice on either side.
     constexpr Index RUN = 32;
-    for (Index first = 0; first < whole_rows; first += RUN) for (Index c = 0; c < whole_columns; c += 4)
-        for (Index r = first; r < smaller(first + RUN, whole_rows); r += 4) {
-            Quad q[4];
-            UNROLL for (int k = 0; k < 4; k++) std::memcpy(q + k, from + (r + k) * stride + c, sizeof(Quad));
-            __builtin_prefetch(from + (r + RUN + c / 4 % 4) * stride + (c & ~15));
-            const Quad low01{q[0][0], q[1][0], q[0][1], q[1][1]}, high01{q[0][2], q[1][2], q[0][3], q[1][3]};
-            const Quad low23{q[2][0], q[3][0], q[2][1], q[3][1]}, high23{q[2][2], q[3][2], q[2][3], q[3][3]};
-            store(static_cast<T*>(columns[c]) + r, Quad{low01[0], low01[1], low23[0], low23[1]});
-            store(static_cast<T*>(columns[c + 1]) + r, Quad{low01[2], low01[3], low23[2], low23[3]});
-            store(static_cast<T*>(columns[c + 2]) + r, Quad{high01[0], high01[1], high23[0], high23[1]});
-            store(static_cast<T*>(columns[c + 3]) + r, Quad{high01[2], high01[3], high23[2], high23[3]});
+    for (Index first = 0; first < whole_rows; first += RUN)
+        for (Index c = 0; c < whole_columns; c += 4) {
+            T* to[4];
+            UNROLL for (int k = 0; k < 4; k++) {
+                to[k] = static_cast<T*>(columns[c + k]);
+                UNROLL for (int r = RUN; r < 2 * RUN; r += 16) __builtin_prefetch(to[k] + first + r, 1);
+            }
+            for (Index r = first; r < smaller(first + RUN, whole_rows); r += 4) {
+                __builtin_prefetch(from + smaller(r + RUN + c / 4 % 4, n_rows - 1) * stride + (c & ~15));
+                transpose_quads(from + r * stride + c, stride, to, r);
+            }
         }
     for (Index c = 0; c < n_columns; c++)
         for (Index r = c < whole_columns ? whole_rows : 0; r < n_rows; r++)
@@ -91,11 +116,12 @@ INLINE void add_some(const T* const* columns, const T* const* next, const double
 
 template <class T>
 void add_columns(const void* const* untyped, const double* weights, Index n_columns, Index n, double* sums) {
-    constexpr int GROUP = 4;
+    constexpr int GROUP = 8;
     const T* const* columns = reinterpret_cast<const T* const*>(untyped);
     Index c = 0;
     for (; c + GROUP <= n_columns; c += GROUP)
         add_some<T, GROUP>(columns + c, columns + smaller(c + GROUP, n_columns - GROUP), weights + c, n, sums);
+    for (; c + 2 <= n_columns; c += 2) add_some<T, 2>(columns + c, columns + c, weights + c, n, sums);
     for (; c < n_columns; c++) add_some<T, 1>(columns + c, columns + c, weights + c, n, sums);
 }
 

@@ -73,7 +73,7 @@ struct Loops {
     // columns[c][r] = matrix[r][c]
     void (*transpose)(const void* matrix, Index stride, Index n_rows, Index n_columns,
                       void* const* columns);
-    // sums += weights[c] * columns[c], in groups of four columns
+    // sums += weights[c] * columns[c], in groups of eight columns
     void (*add_columns)(const void* const* columns, const double* weights, Index n_columns,
                         Index n, double* sums);
 
