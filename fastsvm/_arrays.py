@@ -33,7 +33,7 @@ def n_rows(X: Any) -> int:
 
 
 def take(X: Any, rows: Array | slice) -> Any:
-    """Some rows of an array, a sparse matrix, a data frame or a list, in the same kind."""
+    """The rows with these numbers of an array, a sparse matrix, a data frame or a list."""
     if type(X) is np.ndarray and X.flags.c_contiguous and not isinstance(rows, slice):
         return X.take(rows, axis=0)  # several times quicker than indexing, for short rows
     if hasattr(X, "iloc"):

@@ -194,3 +194,11 @@ def test_a_weight_is_a_repetition(case, seed):
     rows = np.repeat(np.arange(len(counts)), counts)
     repeated = fit(case.model, case.X[rows], case.y[rows])
     assert_same_function(fit(case.model, case.X, case.y, counts), repeated, dense(case.X))
+
+
+def test_convergence_allows_for_the_rounding_of_a_sum_taken_class_by_class():
+    """A NuSVC whose α sums to 1e12, so that the checker's own running sums round by over `tol`."""
+    rng = np.random.default_rng(705420)
+    case = make_case(lambda options: options[int(rng.integers(len(options)))])
+    check_promise(case)
+    assert np.abs(fit(case.model, case.X, case.y, case.weights)[0].dual_coef_).sum() > 1e12

@@ -1,5 +1,7 @@
 """SVCCV and SVRCV against GridSearchCV around the plain estimators."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,6 +24,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from synthetic import curve, many_classes, two_classes
 
 from fastsvm import SVC, SVCCV, SVR, SVRCV
+from fastsvm._problems import monitor
+from fastsvm._solvers.smo import SmoSolver
 
 Cs, GAMMAS = [10, 0.1, 1], [0.1, 1.0]
 
@@ -246,6 +250,23 @@ def test_max_time_covers_the_search():
         search = SVCCV([1e7, 1e8], [0.1], max_time=0.5).fit(X, y)
     assert (search.fit_status_, search.best_estimator_.max_time) == (1, 0.5)
     assert len(search.predict(X[:9])) == 9
+
+
+def test_no_sample_is_solved_once_time_is_up(monkeypatch):
+    X, y = many_classes(4400, 60, 20)
+    clock, solve, n_solved = [0.0], SmoSolver.solve, []
+
+    def slow_solve(*arguments):
+        n_solved.append(1)
+        clock[0] += 10
+        return solve(*arguments)
+
+    monkeypatch.setattr(SmoSolver, "solve", slow_solve)
+    monkeypatch.setattr(monitor, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        SVCCV([1, 10], [0.01], cv=3, max_time=5).fit(X, y)
+    # One sample, and then only the refit's pairs, which stop at once.
+    assert len(n_solved) <= 1 + 190
 
 
 def test_a_stopped_search_keeps_its_best_so_far():

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import inspect
-import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,21 +14,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.metrics import r2_score
 
 from .._arrays import Array, n_rows, take
-from .._kernel.kernel import Kernel
-from .._kernel.table import KernelTable
+from .._models.batches import Unit, cross_validate
 from .._models.pairwise import tally
 from .._models.predictor import winners
-from .._models.task import Fold, Setting
+from .._models.task import Setting
 from .._models.trials import Trial, validation_scores
-from .._models.validation import Validation
 from .._problems.monitor import Monitor
-from .._problems.scheduling import run_jobs
-from .._problems.trainer import Trainer
 from .._solvers.problem import Settings
 from .._solvers.report import Report, combine_reports
-
-_JOBS_PER_THREAD = 32
-_BATCH_ENTRIES = 2**24  # of X, which each kernel in a batch packs for itself
 
 
 @dataclass
@@ -44,7 +35,6 @@ class Outcome:
     solution: tuple[Array, Array] | None = None  # support and dual_coef, to restart a refit from
 
 
-Unit = tuple[Kernel, Sequence[Fold]]
 Verdict = list[dict[Setting, Outcome]]  # for each fold, every setting that was finished
 
 
@@ -64,43 +54,26 @@ class Judge:
         self, units: Sequence[Unit], grid: Sequence[Setting], settings: Settings, monitor: Monitor
     ) -> list[Verdict]:
         """A verdict for each of the units that were begun in time."""
-        verdicts: list[Verdict] = []
-        table = KernelTable()
-        while len(verdicts) < len(units) and monitor.seconds_left():
-            with ExitStack() as trainers:
-                batch: list[Validation] = []
-                for kernel, folds in units[len(verdicts) :]:
-                    trainer = Trainer(self.rows, kernel, settings, monitor, table=table)
-                    batch.append(Validation(trainers.enter_context(trainer), folds, grid))
-                    # A search that may be cut short finishes one kernel before it starts the next.
-                    if monitor.can_stop_early or not self._has_room(batch, settings.n_threads):
-                        break
-                    trainer.worker.release()
-                answers = iter(run_jobs([job for each in batch for job in each.jobs]))
-                for each in batch:
-                    found = each.trials(list(islice(answers, len(each.jobs))))
-                    verdicts.append([self._judge_fold(trials, k) for k, trials in enumerate(found)])
-        return verdicts
-
-    def _has_room(self, batch: list[Validation], n_threads: int) -> bool:
-        """Kernels with a handful of jobs each would leave threads idle, so they run together."""
-        counts = [len(each.jobs) for each in batch]
-        is_small = len(batch) * getattr(self.rows, "size", math.inf) < _BATCH_ENTRIES
-        return is_small and min(counts) > 1 and sum(counts) < _JOBS_PER_THREAD * (n_threads - 1)
+        with closing(cross_validate(self.rows, units, grid, settings, monitor)) as found:
+            return [[self._judge_fold(each, k) for k, each in enumerate(unit)] for unit in found]
 
     def _judge_fold(self, trials: dict[Setting, Trial], number: int) -> dict[Setting, Outcome]:
-        scores = validation_scores(list(trials.values()))
-        return {
+        started, scores = time.perf_counter(), validation_scores(list(trials.values()))
+        outcomes = {
             each: self._judge(trial, each, scores, number == 0) for each, trial in trials.items()
         }
+        seconds = time.perf_counter() - started
+        for outcome in outcomes.values():  # the trials share their passes over the rows
+            outcome.score_seconds = seconds / len(outcomes)
+        return outcomes
 
     def _judge(
         self, trial: Trial, setting: Setting, scores: Iterator[Array], keep_solution: bool
     ) -> Outcome:
-        started, score = time.perf_counter(), self._score(trial, setting, scores)
+        score = self._score(trial, setting, scores)
         report = combine_reports([fit.report for fit in trial.fits], trial.seconds)
         report.parts = ()
-        outcome = Outcome(float(score), trial.seconds, time.perf_counter() - started, report)
+        outcome = Outcome(float(score), trial.seconds, 0.0, report)
         task = trial.fold.task
         whole = task.classes is None or len(trial.fold.present) == len(task.classes)
         if keep_solution and whole and trial.trainer.monitor.can_stop_early:

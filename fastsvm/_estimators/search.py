@@ -24,6 +24,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, Matrix
 from .._kernel.kernel import Kernel
 from .._models import grids
+from .._models.batches import Unit
 from .._models.labels import weighted_classes
 from .._models.task import Fold, Setting, Task
 from .._problems.kernels import resolve_kernel
@@ -38,7 +39,7 @@ from .classifiers import SVC, calibration_seed, check_probability, gives_probabi
 from .inputs import as_labels, as_targets
 from .regressors import SVR
 from .results import tabulate_results
-from .scoring import Judge, Outcome, Unit, Verdict
+from .scoring import Judge, Outcome, Verdict
 
 _SEARCH_SHARE = 0.85  # of max_time; the refit has the rest
 _GRIDS = {"C": "Cs", "epsilon": "epsilons", "gamma": "gammas"}  # in GridSearchCV's order

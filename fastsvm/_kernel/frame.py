@@ -115,7 +115,7 @@ def pack_on_lattice(X: Matrix, usual: Frame, crew: Crew) -> FeatureRows | None:
     if not (step := common_step(sample, shift)):
         return None
     rows = LatticeRows(X, Frame(usual.kernel, shift, usual.scale, cost, d), crew, step)
-    return rows if rows.has_single else None
+    return rows if rows.all_fit else None
 
 
 def _dense_cost(n_terms: float) -> float:

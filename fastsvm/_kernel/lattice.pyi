@@ -6,6 +6,7 @@ from .frame import Frame
 INTEGER_SHARE: float
 
 class LatticeRows(DenseRows):
+    all_fit: bool
     def __init__(self, X: Array, frame: Frame, crew: Crew, step: float) -> None: ...
 
 def common_step(sample: Array, shift: Array) -> float: ...

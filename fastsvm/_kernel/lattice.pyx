@@ -28,13 +28,14 @@ INTEGER_SHARE = loops(False).integer_share
 
 @cython.final
 cdef class LatticeRows(DenseRows):
-    """For the RBF kernel. If some row is off the lattice, `has_single` is false."""
+    """For the RBF kernel. They are of no use unless `all_fit`."""
 
+    cdef readonly bint all_fit  # whether every row is on the lattice, to float32's rounding
     cdef object counts
     cdef int16_t* count_data
     cdef Index n_pairs
     cdef double step  # in the frame's units
-    cdef bint is_exact  # whether the rows are on the lattice to float64's rounding
+    cdef bint is_exact  # and to float64's
     cdef vector[double] misfits  # for each task, its rows' worst squared distance from the lattice
 
     def __init__(self, X, frame, Crew crew not None, double step):
@@ -51,7 +52,8 @@ cdef class LatticeRows(DenseRows):
                 16 * self.n_pairs,
             )
         cdef double misfit = max(self.misfits)
-        self.has_single, self.is_exact = misfit <= (4 * FLT_EPSILON) ** 2, misfit <= (4 * DBL_EPSILON) ** 2
+        self.all_fit = self.has_single = misfit <= (4 * FLT_EPSILON) ** 2
+        self.is_exact = misfit <= (4 * DBL_EPSILON) ** 2
 
     cdef double count_steps(self, Index row, double* values) noexcept nogil:
         """Store a row as integers. Returns its squared distance from them, relative to its norm."""
@@ -69,7 +71,7 @@ cdef class LatticeRows(DenseRows):
         return (even + odd) / (1 + self.norms[row])
 
     cdef inline bint takes_integers(self, bint precise) noexcept nogil:
-        return self.is_exact if precise else self.has_single
+        return self.is_exact or not precise
 
     cdef double value_cost(self, bint precise) noexcept nogil:
         return self.cost if self.takes_integers(precise) else DenseRows.value_cost(self, precise)

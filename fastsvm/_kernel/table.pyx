@@ -20,6 +20,10 @@ cdef class KernelTable:
     def __cinit__(self):
         self.values = Buffer()
 
+    def release(self):
+        """Give up the memory."""
+        self.values, self.n, self.bytes_held = Buffer(), 0, 0
+
     cdef Index bytes_for(self, Index n) noexcept nogil:
         return n * self.sweep.square_stride(n, False) * sizeof(float)
 

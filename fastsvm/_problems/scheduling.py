@@ -59,6 +59,8 @@ def _run_side_by_side(jobs: Sequence[Job]) -> list[Any]:
         if trainer.kernel.name != "linear":
             trainer.packed()
         trainer.worker.release()
+        if trainer.worker.table is not None:  # the threads divide the whole budget
+            trainer.worker.table.release()
         order += sorted(numbers, key=lambda k: -jobs[k].n_rows)
     queue, answers = iter(order), [None] * len(jobs)
     busy, lock = [Crew(1, monitor.heartbeat) for _ in range(n_threads)], threading.Lock()

@@ -33,7 +33,7 @@ def suits_table(worker: Worker, softest: Callable[[], Problem], n: int, n_proble
 
 def _support_share(worker: Worker, problem: Problem) -> float:
     """An estimate from a sample, whose bounds grow to make up for the rows left out."""
-    if problem.hard:
+    if problem.hard or not (seconds := worker.trainer.monitor.seconds_left()):
         return 0.0
     kept = scatter(len(problem.ids)) < 1 / _ONE_IN
     low, high = _ONE_IN * problem.low[kept], _ONE_IN * problem.high[kept]
@@ -46,4 +46,4 @@ def _support_share(worker: Worker, problem: Problem) -> float:
         audited=False,
         rough=True,
     )
-    return float(np.mean(worker.solve(sample).beta != 0))
+    return float(np.mean(worker.smo().solve(sample, seconds).beta != 0))

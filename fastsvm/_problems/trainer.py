@@ -49,7 +49,6 @@ class Trainer:
         intercept: float | None = None,
         table: KernelTable | None = None,
     ) -> None:
-        self._may_store_all = table is not None
         self.X, self.kernel, self.settings, self.monitor = X, kernel, settings, monitor
         self.n_rows = n_rows(X)
         self._centre, self._intercept = (
@@ -114,7 +113,7 @@ class Trainer:
     def cache_bytes(self) -> int:
         """The budget of all the kernel caches together."""
         rows, megabytes = self.packed()[0], self.settings.cache_megabytes
-        if not (rows.worth_caching or self._may_store_all):
+        if not rows.worth_caching and self.worker.table is None:
             return 0
         if megabytes is not None:
             total = int(min(megabytes * 2**20, 2**60))

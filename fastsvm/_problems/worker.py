@@ -43,7 +43,7 @@ class Worker:
     def __init__(
         self, trainer: Trainer, crew: Crew, cache_share: float, table: KernelTable | None = None
     ) -> None:
-        self.trainer, self.crew, self._cache_share, self._table = trainer, crew, cache_share, table
+        self.trainer, self.crew, self._cache_share, self.table = trainer, crew, cache_share, table
         self._smo: SmoSolver | None = None
         self._deadline = math.inf
 
@@ -135,7 +135,7 @@ class Worker:
         """The SMO solver on the trainer's packed rows."""
         if self._smo is None:
             rows, budget = self.trainer.packed()[0], self.trainer.cache_bytes() * self._cache_share
-            self._smo = self._new_smo(Shard(rows, self.crew, int(budget), self._table), rows)
+            self._smo = self._new_smo(Shard(rows, self.crew, int(budget), self.table), rows)
         return self._smo
 
     def _started_by_smo(self, problem: Problem) -> Problem:

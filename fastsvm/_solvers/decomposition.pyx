@@ -36,7 +36,6 @@ cdef Index SCOUTED_ROWS = 4000, SCOUTED_ONE_IN = 8, SCOUTING_ROUNDS = 12
 cdef Index MAX_IDLE_ROUNDS = 30, MAX_IDLE_AUDITS = 6, MAX_POLISHING_ROUNDS = 6, HISTORY_ROWS = 512
 
 
-
 @cython.final
 cdef class Decomposition:
     """Solves whichever problem `variables` holds. The public attributes are its settings."""

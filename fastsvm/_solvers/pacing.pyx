@@ -46,7 +46,6 @@ cdef double _scaled_greed(double greed, Moves moves) noexcept nogil:
     return max(0.5 * greed, LEAST_GREED) if moves.n_released < 0.3 * moves.n_bound else greed
 
 
-
 @cython.final
 cdef class Pacing:
     def __init__(self, Variables variables not None, Index max_block):

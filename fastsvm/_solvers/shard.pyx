@@ -386,23 +386,24 @@ cdef class Shard(Variables):
 
     cdef int audit(self, const double* bottom, const double* top, Scope scope, Audit* out) except -1 nogil:
         cdef Index position, k
-        cdef double clearance, residual, noise, size = 0, spread = 0, term
+        cdef double clearance, residual, noise, size = 0, spread = 0, n_terms = 0, term
         cdef int g
         for k in range(<Index>self.gradient.weights.size()):
             if self.gradient.weights[k] != 0:
                 term = fabs(self.gradient.weights[k]) * self.gradient.sources.magnitude(self.gradient.source_ids[k])
                 size += term * term
                 spread += term
-        # Exposures are bounds, about four times the typical error. The second term is for whoever
-        # sums the expansion in an order with long runs of one sign.
-        size = 0.25 * sqrt(size) + spread / 64
+                n_terms += 1
+        size = 0.25 * sqrt(size)  # exposures are bounds, about four times the typical error
+        # Whoever sums the expansion class by class rounds each step at the size of a class's sum.
+        spread *= 0.1 * sqrt(n_terms)
         self.gradient.settle_doubt()
         self.positions.clear()
         out.noise = 0
         # Most rows are too far from the extremes to need their own estimates.
         cdef double reach = INFINITY
-        if scope != EVERY_ROW:
-            reach = self.gradient.largest_uncertainty() + size * self.gradient.largest_exposure(True)
+        if scope != EVERY_ROW:  # an exposure is at least four roundings of the row's magnitude
+            reach = self.gradient.largest_uncertainty() + (size + 0.25 * spread) * self.gradient.largest_exposure(True)
         for position in range(self.gradient.n_active):
             clearance, residual = INFINITY, self.gradient.residual[position]
             for g in range(self.n_groups):
@@ -414,7 +415,7 @@ cdef class Shard(Variables):
             ):
                 continue
             noise = size * self.gradient.sweep.rows.exposure(self.gradient.ids[position], True)
-            noise += DBL_EPSILON * fabs(residual)
+            noise += DBL_EPSILON * (fabs(residual) + spread * self._magnitude(position))
             out.noise = max(out.noise, 2 * (noise - clearance))
             if self.gradient.doubt[position] > 0 and (
                 clearance <= self.gradient.uncertainty(position) + noise

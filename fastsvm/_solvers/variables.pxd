@@ -29,7 +29,7 @@ cdef class Variables:
     cdef double epsilon
     cdef double value_cost
     cdef bint has_single, caches
-    cdef bint stores_all  # whether every column is kept whole
+    cdef bint stores_all  # whether every column is at hand, whole: stored for a search, or precomputed
 
     cdef int survey(self, Index n_buckets, Survey* out) except -1 nogil
     cdef int select(self, Block block, Index n_kept, Index n_new, double greed) except -1 nogil
