@@ -46,6 +46,7 @@ cdef class Decomposition:
     cdef double objective, scale, allowance, started, first_work
     cdef bint precise  # whether pair steps and updates need float64 at present
     cdef bint polishing
+    cdef bint has_guessed  # whether some rows are frozen by the boundary of a sample
     cdef Index polishing_rounds_left
     cdef Index n_idle_rounds, n_idle_audits
     cdef double least_violation, least_audited

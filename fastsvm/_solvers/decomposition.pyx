@@ -56,6 +56,8 @@ cdef class Decomposition:
         while self.outcome == RUNNING:
             if self.violation <= self._goal():
                 self._confirm()
+            elif self.has_guessed and self.violation < 0.3 * self.scale:
+                self._thaw()  # rows frozen on a sample's word may yet upset a fine solution
             elif not self._stop_at_limits():
                 self._shrink()
                 self._round()
@@ -74,13 +76,12 @@ cdef class Decomposition:
             if self._stop_at_limits():
                 return 0
             self._round()
-        below, above = self._centre(0) - 0.3 * self.scale, self._centre(0) + 0.3 * self.scale
-        # With few free variables the boundary is smooth, and more rows will hardly move it.
-        cdef bint is_settled = self.survey.n_free < 0.4 * self.survey.n_support
+        below, above = self._centre(0) - 0.15 * self.scale, self._centre(0) + 0.15 * self.scale
         self._thaw()
         self.allowance = SINGLE_ALLOWANCE * self.scale
         self.pacing.reset()
-        if is_settled and self.variables.shrink(&below, &above, 0.2):
+        if self.variables.shrink(&below, &above, 0.2):
+            self.has_guessed = True
             self._look()
         return 0
 
@@ -218,6 +219,7 @@ cdef class Decomposition:
         return 0
 
     cdef int _thaw(self) except -1 nogil:
+        self.has_guessed = False
         self.variables.thaw(self.allowance)
         # On an ill-conditioned problem, chasing one thaw's errors moves β far enough to cause the next's.
         self.allowance *= 0.03
@@ -270,6 +272,7 @@ cdef class Decomposition:
         cdef double biases[MAX_GROUPS]
         self.outcome, self.started = RUNNING, seconds_now()
         self.n_steps = self.first_step
+        self.has_guessed = False
         self.n_rounds = self.n_idle_rounds = self.n_idle_audits = 0
         self.least_violation = self.least_audited = INFINITY
         self.noise, self.objective, self.precise = 0, 0, not self.variables.has_single
