@@ -67,15 +67,14 @@ class Validation:
 
     def _plan(self, pair: tuple[int, int], size: int) -> list[_Route]:
         trainer, together = self._trainer, _Route(pair, range(len(self._folds)), size, False)
-        if trainer.kernel.name != "linear":
+        is_costly = trainer.kernel.name != "linear" and trainer.packed()[0].worth_caching
+        # A lone pair's folds gain more from a thread each than from sharing cheap values.
+        if is_costly or (trainer.kernel.name != "linear" and len(self._pairs.all) > 1):
             softest = min(C for C, _ in self._settings), self._settings[-1][1]
             pose = partial(self._folds[0].pose, *self._pairs.rows(pair), softest)
             if suits_table(trainer.worker, pose, size, self._count(together)):
                 return [together._replace(stores_all=True)]
-            if trainer.packed()[0].worth_caching:
-                return [together]
-        # Folds that share no stored kernel values are better off on a thread each.
-        return [together._replace(folds=[k]) for k in together.folds]
+        return [together] if is_costly else [together._replace(folds=[k]) for k in together.folds]
 
     def _follow(self, route: _Route, worker: Worker) -> list[list[_Step]]:
         ids, signs = self._pairs.rows(route.pair)
