@@ -2,6 +2,7 @@
 
 import _thread
 import gc
+import signal
 import threading
 import time
 import tracemalloc
@@ -115,6 +116,8 @@ def test_verbose_shows_a_bar_that_fills(model, capsys):
 
 def interrupt(work):
     """Press Ctrl-C during work that would otherwise take minutes."""
+    # A shell's background job starts out ignoring the signal.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.3, _thread.interrupt_main)
     timer.start()
     try:
@@ -123,6 +126,7 @@ def interrupt(work):
     finally:
         timer.cancel()
         timer.join()
+        signal.signal(signal.SIGINT, usual)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,8 @@ INLINE void add_some(const T* const* columns, const T* const* next, const double
     Index i = 0;
     for (; i + W <= n; i += W) {
         combine([&](int c) { return load(columns[c] + i); });
-        UNROLL for (int k = 0; k < W; k += DOUBLES) store(sums + i + k, load(sums + i + k) + load_doubles(part + k) * unit);
+        UNROLL for (int k = 0; k < W; k += DOUBLES)
+            store(sums + i + k, load(sums + i + k) + load_doubles(part + k) * unit);
         if (i % (64 / sizeof(T)) == 0) {
             UNROLL for (int c = 0; c < COUNT; c++) __builtin_prefetch(next[c] + i);
         }
