@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn
 from oracles import kkt_violation
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.exceptions import ConvergenceWarning
@@ -151,6 +152,9 @@ def test_a_fold_that_lacks_a_class():
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3.0}, {1: 0.0}])
+@pytest.mark.skipif(
+    sklearn.__version__.startswith("1.6."), reason="its GridSearchCV gives the scorer no weights"
+)
 def test_weights(class_weight):
     X, y = many_classes(210, 3, 3)
     weights = np.random.default_rng(0).integers(0, 4, 210) * (1 + (y == 2))
