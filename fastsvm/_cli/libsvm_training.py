@@ -28,7 +28,7 @@ from .._models.folds import stratified_folds
 from .._models.one_vs_one import fit_classifier
 from .._models.predictor import Predictor
 from .._problems.monitor import Monitor
-from .._problems.outcome import warn_unless_converged
+from .._problems.outcome import warn_of_zero_planes, warn_unless_converged
 from .._problems.resources import count_threads
 from .._problems.trainer import Trainer
 from .._solvers.problem import Settings
@@ -113,10 +113,12 @@ class _Job:
             tube = {"nu": options.nu} if self.svm_type == "nu_svr" else {"epsilon": options.epsilon}
             model, report = fit_regressor(trainer, self._targets, weights, C=options.C, **tube)
         warn_unless_converged(report, options.tol, None, self.kernel)
-        saved = LibsvmModel(self.svm_type, model, classes)
         if not options.quiet:
+            saved = LibsvmModel(self.svm_type, model, classes)
             print_fit(saved, report, options, self.X, self._targets, used)
-        return saved
+        if used.all():
+            warn_of_zero_planes(model.is_zero, "Try other parameters, or scale the features.")
+        return LibsvmModel(self.svm_type, model.without_noise(), classes)
 
     def cross_validate(self, trainer: Trainer, n_folds: int, probability: bool) -> Array:
         """Each row's prediction by the model of the other folds."""

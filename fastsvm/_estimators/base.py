@@ -21,8 +21,8 @@ from .._models.model import Model, altered
 from .._models.predictor import Predictor
 from .._problems.checks import as_weights
 from .._problems.kernels import as_inputs, as_objects, resolve_kernel
-from .._problems.monitor import Monitor
-from .._problems.outcome import warn_unless_converged
+from .._problems.monitor import SOLVING_SHARE, Monitor
+from .._problems.outcome import CLASSIFIER_REMEDY, warn_of_zero_planes, warn_unless_converged
 from .._problems.parameters import RULES, Rule, check_parameters, solver_settings
 from .._problems.trainer import Trainer
 from .._solvers.problem import Settings
@@ -43,6 +43,7 @@ class BaseSVM(BaseEstimator):
     """Parameter checks, the solver's settings, and fitted attributes that change all at once."""
 
     _rules: ClassVar[Mapping[str, Rule]] = RULES
+    _zero_remedy: ClassVar[str] = CLASSIFIER_REMEDY
 
     if TYPE_CHECKING:  # parameters and fitted attributes are set by name
 
@@ -68,7 +69,7 @@ class BaseSVM(BaseEstimator):
         return solver_settings(self.tol, self.max_iter, shrinking, cache_size, self.n_jobs)
 
     def _monitor(self) -> Monitor:
-        return Monitor(self.tol, self.max_time, self.callback, self.verbose)
+        return Monitor(self.tol, self.max_time, self.callback, self.verbose, SOLVING_SHARE)
 
     @contextmanager
     def _training(self, X: Any, kernel: Kernel, **options: Any) -> Iterator[Trainer]:
@@ -90,9 +91,10 @@ class BaseSVM(BaseEstimator):
             return None
         if classes is not None and not np.array_equal(classes, self.classes_):
             return None
-        dual_coef = self.dual_coef_.toarray() if is_sparse(self.dual_coef_) else self.dual_coef_
-        start, kept = np.zeros((len(dual_coef), n)), self.support_ < n
-        start[:, self.support_[kept]] = np.nan_to_num(dual_coef[:, kept])
+        support, dual_coef = self.__dict__.get("_iterate") or (self.support_, self.dual_coef_)
+        dual_coef = dual_coef.toarray() if is_sparse(dual_coef) else dual_coef
+        start, kept = np.zeros((len(dual_coef), n)), support < n
+        start[:, support[kept]] = np.nan_to_num(dual_coef[:, kept])
         return start
 
     def __sklearn_tags__(self) -> Any:
@@ -143,7 +145,8 @@ class KernelSVM(BaseSVM):
     def _conclude(self, X: Any, model: Model, report: Report, **attributes: Any) -> Self:
         self._adopt(model, report, getattr(X, "shape", (n_rows(X),)), **attributes)
         if self._warns:
-            warn_unless_converged(report, self.tol, X, model.kernel)
+            warn_unless_converged(report, self.tol, X, model.kernel, model.iterate is not None)
+            warn_of_zero_planes(model.is_zero, self._zero_remedy)
         return self
 
     def _adopt(
@@ -175,6 +178,8 @@ class KernelSVM(BaseSVM):
             report_=report,
             _kernel=model.kernel,
             _coef=coef,
+            _is_zero=model.is_zero,
+            _iterate=model.iterate,
             _support_objects=model.vectors if model.kernel.name == "callable" else None,
             _cache=_PredictorCache(),
             **attributes,
@@ -194,7 +199,7 @@ class KernelSVM(BaseSVM):
             model = Model(
                 state["_kernel"], state.get("n_features_in_"), state["support_"],
                 state["support_vectors_"] if objects is None else objects, state["n_support_"],
-                state["dual_coef_"], state["intercept_"], state["_coef"], sigmoids,
+                state["dual_coef_"], state["intercept_"], state["_coef"], sigmoids, state.get("_is_zero"),
             )  # fmt: skip
         except KeyError as error:
             raise altered(f"{error} is missing") from None

@@ -73,12 +73,10 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         return (predictor.votes if by_class else predictor.scores)(rows, self.n_jobs)
 
     def predict(self, X: Matrix) -> Array:
-        """Each row's class: by the pairs' votes or, with `probability=True`, the most probable."""
+        """Each row's class: by the pairs' votes, whether or not there are probabilities."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         predictor, rows = self._prepare(X)
-        if len(self.probA_) and gives_probabilities(self):
-            return self.classes_[predictor.probabilities(rows, self.n_jobs).argmax(axis=1)]
         return self.classes_[predictor.winners(rows, self.n_jobs, self.break_ties)]
 
     @available_if(check_probability)
@@ -114,9 +112,10 @@ class SVC(KernelClassifier):
     shrinking : bool
         Whether to set aside variables that seem settled. They are checked at the end either way.
     probability : bool
-        Whether to calibrate probabilities. `predict` then gives the most probable class.
+        Whether to calibrate probabilities. It adds `predict_proba` and changes nothing else.
     tol : float
-        The largest KKT violation that counts as converged.
+        The largest KKT violation that counts as converged. Where the problem's own scale is below
+        1, the solver goes further in proportion.
     cache_size : float or None
         The megabytes for kernel values. None sizes it from free memory. It is taken only as needed.
     class_weight : dict, "balanced" or None
@@ -133,7 +132,7 @@ class SVC(KernelClassifier):
     n_jobs : int or None
         The number of threads. None uses the cores that the process may use.
     max_time : float or None
-        The seconds after which to stop with the model so far.
+        The seconds after which to return the best model so far.
     callback : callable or None
         Receives a `Report` as the fit goes on, and stops it by returning a true value.
     warm_start : bool

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,12 +15,13 @@ from .._arrays import Array, Matrix, is_sparse
 from .._kernel.kernel import Kernel
 from .._models.labels import encode, weigh_classes
 from .._models.model import altered, first_fault
+from .._models.one_vs_rest import Formulation, Planes, stacked
 from .._models.predictor import linear_scores
+from .._models.stopping import solve_all
 from .._problems import formulations
 from .._problems.checks import as_features, as_weights, check_target_scale
-from .._problems.outcome import warn_unless_converged
+from .._problems.outcome import REGRESSOR_REMEDY, warn_of_zero_planes, warn_unless_converged
 from .._problems.parameters import POSITIVE, RULES, options
-from .._problems.trainer import Worker
 from .._solvers.problem import Problem
 from .._solvers.report import Report, combine_reports
 from .base import BaseSVM
@@ -41,46 +41,40 @@ class LinearSVM(BaseSVM):
         return rows, as_weights(sample_weight, rows.shape[0]), describe_features(X, rows)
 
     def _fit_planes(
-        self, X: Matrix, formulate: Callable[[int], Problem], n_planes: int, **attributes: Any
+        self,
+        X: Matrix,
+        weights: Array,
+        labels: Array | None,
+        formulate: Formulation,
+        n_planes: int,
+        **attributes: Any,
     ) -> Self:
         intercept = float(self.intercept_scaling) if self.fit_intercept else 0.0
         start = self._earlier_coefficients(X.shape[0], attributes.get("classes_"))
-
-        def pose(_: Worker, plane: int) -> Problem:
-            problem = replace(formulate(plane), intercept=intercept)
-            if self.loss.startswith("squared"):
-                problem = formulations.with_squared_loss(problem)
-            return (
-                problem
-                if start is None
-                else formulations.warm_started(problem, start[plane, problem.ids])
-            )
-
         with self._training(X, _LINEAR, intercept=intercept) as trainer:
-            # A linear problem costs about as much as a kernel one with this many rows.
-            sizes = [(100 * X.shape[0]) ** 0.5] * n_planes
-            fits = trainer.solve_all(
-                pose, lambda _, __, problem, result: (problem.ids, result), range(n_planes), sizes
-            )
-            results = [result for _, result in fits]
-            report = combine_reports(
-                [result.report for result in results], trainer.monitor.seconds()
-            )
-        betas = np.array([result.beta for result in results])
-        coef = np.array([result.weights for result in results])
-        biases = np.array([result.biases[0] for result in results])
-        used = betas.any(axis=0)
+            fits = solve_all(Planes(
+                trainer, weights, labels, formulate, n_planes, intercept=intercept,
+                is_squared=self.loss.startswith("squared"), start=start,
+            ))  # fmt: skip
+            report = combine_reports([fit.report for fit in fits], trainer.monitor.seconds())
+        coef = np.concatenate([fit.plane for fit in fits])
+        support, dual_coef = stacked(fits, X.shape[0])
+        is_sampled = any(fit.iterate for fit in fits)
         self._set_fitted(
             coef_=coef if "classes_" in attributes else coef[0],
-            intercept_=biases if self.fit_intercept else 0.0,
-            support_=fits[0][0][used].astype(np.int32 if X.shape[0] < 2**31 else np.int64),
-            dual_coef_=betas[:, used],
-            n_iter_=max(result.report.iterations for result in results),
+            intercept_=np.array([fit.bias for fit in fits]) if self.fit_intercept else 0.0,
+            support_=support,
+            dual_coef_=dual_coef,
+            n_iter_=max(fit.report.iterations for fit in fits),
             fit_status_=int(not report.converged),
             report_=report,
+            _iterate=stacked([fit.iterate or fit for fit in fits], X.shape[0])
+            if is_sampled
+            else None,
             **attributes,
         )
-        warn_unless_converged(report, self.tol, X, _LINEAR)
+        warn_unless_converged(report, self.tol, X, _LINEAR, is_sampled)
+        warn_of_zero_planes([fit.is_zero for fit in fits], self._zero_remedy)
         return self
 
     def _scores(self, X: Any) -> Array:
@@ -173,19 +167,26 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         rows, weights, features = self._check_training_data(X, sample_weight)
         classes, labels = encode(as_labels(y, len(weights), self), weights)
         factors = weigh_classes(self.class_weight, classes, labels, weights)
-        ids = np.flatnonzero(weights)
-        labels, weights, binary = labels[ids], weights[ids], len(classes) == 2
+        binary = len(classes) == 2
 
-        def formulate(plane: int) -> Problem:
-            own = labels == (1 if binary else plane)
+        def formulate(plane: int, ids: Array) -> Problem:
+            own = labels[ids] == (1 if binary else plane)
             # As in LIBLINEAR, "the rest" of several classes has no class weight.
-            shares = weights * (factors[labels] if binary else np.where(own, factors[plane], 1.0))
+            shares = weights[ids] * (
+                factors[labels[ids]] if binary else np.where(own, factors[plane], 1.0)
+            )
             return formulations.classification(
                 ids, 2.0 * own - 1, formulations.scaled_bounds(float(self.C), shares)
             )
 
         return self._fit_planes(
-            rows, formulate, 1 if binary else len(classes), classes_=classes, **features
+            rows,
+            weights,
+            labels,
+            formulate,
+            1 if binary else len(classes),
+            classes_=classes,
+            **features,
         )
 
     def decision_function(self, X: Matrix) -> Array:
@@ -234,6 +235,7 @@ class LinearSVR(RegressorMixin, LinearSVM):
         "C": POSITIVE,
         "loss": options("epsilon_insensitive", "squared_epsilon_insensitive"),
     }
+    _zero_remedy = REGRESSOR_REMEDY
 
     def __init__(
         self,
@@ -258,11 +260,14 @@ class LinearSVR(RegressorMixin, LinearSVM):
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of it."""
         rows, weights, features = self._check_training_data(X, sample_weight)
-        targets, ids = as_targets(y, len(weights), self), np.flatnonzero(weights)
-        check_target_scale(targets[ids])
-        bounds = formulations.scaled_bounds(float(self.C), weights[ids])
-        problem = formulations.regression(ids, targets[ids], bounds, self.epsilon)
-        return self._fit_planes(rows, lambda _: problem, 1, **features)
+        targets = as_targets(y, len(weights), self)
+        check_target_scale(targets[weights > 0])
+
+        def formulate(_: int, ids: Array) -> Problem:
+            bounds = formulations.scaled_bounds(float(self.C), weights[ids])
+            return formulations.regression(ids, targets[ids], bounds, self.epsilon)
+
+        return self._fit_planes(rows, weights, None, formulate, 1, **features)
 
     def predict(self, X: Matrix) -> Array:
         """wᵀx + b for each row."""

@@ -11,6 +11,7 @@ from sklearn.base import OutlierMixin
 
 from .._arrays import Array, Matrix
 from .._models.fitting import fit_one_class
+from .._problems.outcome import ONE_CLASS_REMEDY
 from .._solvers.report import Report
 from .base import KernelSVM
 
@@ -25,6 +26,8 @@ class OneClassSVM(OutlierMixin, KernelSVM):
 
     The other parameters and the attributes are those of `SVC`, where they apply.
     """
+
+    _zero_remedy = ONE_CLASS_REMEDY
 
     def __init__(
         self,
@@ -69,4 +72,5 @@ class OneClassSVM(OutlierMixin, KernelSVM):
 
     def predict(self, X: Matrix) -> Array:
         """+1 for inliers and −1 for outliers."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
+        predictor, rows = self._prepare(X)
+        return 2 * predictor.winners(rows, self.n_jobs) - 1

@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 
 from .._arrays import Array, Matrix
 from .._models.fitting import fit_regressor
+from .._problems.outcome import REGRESSOR_REMEDY
 from .._problems.parameters import POSITIVE, RULES
 from .._solvers.report import Report
 from .base import KernelSVM
@@ -18,6 +19,8 @@ from .inputs import as_targets
 
 class KernelRegressor(RegressorMixin, KernelSVM):
     """Regression with a tube inside which errors cost nothing."""
+
+    _zero_remedy = REGRESSOR_REMEDY
 
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of it."""

@@ -29,7 +29,7 @@ from .._models.labels import weighted_classes
 from .._models.task import Fold, Setting, Task
 from .._problems.kernels import resolve_kernel
 from .._problems.monitor import Monitor
-from .._problems.outcome import warn_unless_converged
+from .._problems.outcome import warn_of_zero_planes, warn_unless_converged
 from .._problems.parameters import NONE, RULES, check_parameters, either
 from .._problems.resources import count_threads
 from .._solvers.problem import Settings
@@ -38,12 +38,12 @@ from .base import BaseSVM
 from .classifiers import SVC, calibration_seed, check_probability, gives_probabilities
 from .inputs import as_labels, as_targets
 from .regressors import SVR
-from .results import tabulate_results
+from .results import collect, tabulate_results
 from .scoring import Judge, Outcome, Verdict
 
-_SEARCH_SHARE = 0.85  # of max_time; the refit has the rest
 _GRIDS = {"C": "Cs", "epsilon": "epsilons", "gamma": "gammas"}  # in GridSearchCV's order
 Table = list[list[Outcome | None]]  # by candidate, then by fold
+Axes = dict[str, list[Any]]  # each parameter's values
 
 
 class Search(BaseSVM):
@@ -79,7 +79,7 @@ class Search(BaseSVM):
         ]
         if not folds:
             raise ValueError("cv gave no splits. Is it an iterator that was already used up?")
-        candidates = self._candidates(rows, task)
+        axes = self._axes(rows, task)
 
         needs_model = callable(self.scoring) or task.calibration_seed is not None
         scorer = None if self.scoring is None else check_scoring(template, self.scoring)
@@ -87,9 +87,8 @@ class Search(BaseSVM):
         judge = Judge(
             template, rows, given_X, y, features, scorer, None if sample_weight is None else weights
         )
-        max_time = self.max_time and _SEARCH_SHARE * self.max_time
-        with Monitor(self.tol, max_time, self.callback, self.verbose) as monitor:
-            table = self._search(judge, candidates, folds, monitor)
+        with self._monitor() as monitor:  # which keeps a share of max_time for the refit
+            candidates, table = self._search_growing(judge, axes, folds, monitor)
 
         results = tabulate_results(candidates, table)
         best = int(results["rank_test_score"].argmin())
@@ -139,6 +138,7 @@ class Search(BaseSVM):
             )
         else:
             warn_unless_converged(report, self.tol, rows, estimator._kernel)
+            warn_of_zero_planes(estimator._is_zero, estimator._zero_remedy)
         return self
 
     def _task(self, y: Any, weights: Array) -> tuple[Task, Array]:
@@ -146,7 +146,7 @@ class Search(BaseSVM):
         targets = as_targets(y, len(weights), self)
         return Task(targets, weights), targets
 
-    def _candidates(self, rows: Any, task: Task) -> list[dict[str, Any]]:
+    def _axes(self, rows: Any, task: Task) -> Axes:
         kernel, weights, targets = (
             self.kernel,
             task.weights,
@@ -169,14 +169,33 @@ class Search(BaseSVM):
                 )
             for value in axes[name]:
                 check_parameters(f"{type(self).__name__} (in {_GRIDS[name]})", {name: value})
-        return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+        return axes
 
     def _uses_gamma(self) -> bool:
         return not callable(self.kernel) and self.kernel not in ("linear", "precomputed")
 
-    def _search(
-        self, judge: Judge, candidates: list[dict[str, Any]], folds: list[Fold], monitor: Monitor
-    ) -> Table:
+    def _search_growing(
+        self, judge: Judge, axes: Axes, folds: list[Fold], monitor: Monitor
+    ) -> tuple[list[dict[str, Any]], Table]:
+        """Search the grid, and extend its default axes for as long as the score gains at an end."""
+        found = dict(
+            zip(product(*axes.values()), self._search(judge, axes, folds, monitor), strict=True)
+        )
+        growing = {name: len(axes[name]) for name in axes if getattr(self, _GRIDS[name]) is None}
+        while step := _next_step(axes, found, growing):
+            name, value = step
+            added = axes | {name: [value]}
+            table = self._search(judge, added, folds, monitor)
+            if all(each is None or each.report.converged for row in table for each in row):
+                found |= zip(product(*added.values()), table, strict=True)
+                axes = axes | {name: sorted([*axes[name], value])}
+            else:  # the solver cannot follow the grid this far
+                del growing[name]
+        return _candidates(axes), [found[values] for values in product(*axes.values())]
+
+    def _search(self, judge: Judge, axes: Axes, folds: list[Fold], monitor: Monitor) -> Table:
+        candidates = _candidates(axes)
+
         def setting(candidate: dict[str, Any]) -> Setting:
             return float(candidate["C"]), float(candidate.get("epsilon", 0))
 
@@ -235,7 +254,7 @@ class Search(BaseSVM):
         for answer, (_, (fold,)) in zip(arrivals, units, strict=False):
             answers.append(answer)
             for outcome in answer[0].values():
-                monitor.finished(outcome.report, fold.n_problems)
+                monitor.finished(outcome.report, n_problems=fold.n_problems)
         return answers
 
     def _refit(
@@ -278,6 +297,26 @@ class Search(BaseSVM):
         )
 
 
+def _candidates(axes: Axes) -> list[dict[str, Any]]:
+    return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+
+def _next_step(
+    axes: Axes, found: dict[tuple[Any, ...], list[Outcome | None]], growing: dict[str, int]
+) -> tuple[str, float] | None:
+    """The next value to add, and its axis. `growing` has the axes that may, and their first lengths."""
+    table = [found[values] for values in product(*axes.values())]
+    if not growing or not all(map(all, table)):
+        return None
+    scores = np.reshape(collect(table, "score"), (*map(len, axes.values()), -1))
+    for number, (name, values) in enumerate(axes.items()):
+        if name in growing and (
+            value := grids.next_value(name, values, np.moveaxis(scores, number, 0), growing[name])
+        ):
+            return name, value
+    return None
+
+
 def _run_remotely(
     judge: Judge,
     unit: Unit,
@@ -298,7 +337,8 @@ class SVCCV(ClassifierMixin, Search):
     Parameters
     ----------
     Cs, gammas : sequence or None
-        The values to try. None chooses a grid from the data's scales.
+        The values to try. None chooses a grid from the data's scales, and extends it while its
+        best point is on an edge and the score still gains.
     cv : int, splitter or iterable of splits
         As for `GridSearchCV`.
     scoring : str, callable or None

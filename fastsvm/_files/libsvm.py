@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array
-from .._estimators.classifiers import SVC, NuSVC, gives_probabilities
+from .._estimators.classifiers import SVC, NuSVC
 from .._estimators.one_class import OneClassSVM
 from .._estimators.regressors import SVR, NuSVR
 from .atomic import FilePath
@@ -46,11 +46,13 @@ def save_libsvm(estimator: Any, path: FilePath, *, zero_based: bool = False) -> 
             f"A LIBSVM model cannot hold this {kind.__name__}. It takes a fitted SVC, NuSVC, SVR, "
             "NuSVR or OneClassSVM, or a fitted search."
         )
-    model, labels = to_file_columns(estimator._model(), 0 if zero_based else 1), None
+    model, labels = (
+        to_file_columns(estimator._model().without_noise(), 0 if zero_based else 1),
+        None,
+    )
     if model.n_classes > 1:
         labels = _integer_labels(estimator.classes_)
-        by_votes = model.sigmoids is None or not gives_probabilities(estimator)
-        if estimator.break_ties and model.n_classes > 2 and by_votes:
+        if estimator.break_ties and model.n_classes > 2:
             raise ValueError("A LIBSVM model cannot hold break_ties=True.")
     svm_type = SVM_TYPES[_CLASSES.index(kind)]
     write_model(LibsvmModel(svm_type, model, labels, libsvm_calibration(estimator)), path)

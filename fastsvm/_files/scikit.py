@@ -46,7 +46,7 @@ def to_sklearn(estimator: Any) -> Any:
     if kind.__name__.startswith("Linear"):
         return _fitted(kind(**parameters), _copies(estimator, *_SHARED, *_PLANES))
 
-    model = deepcopy(estimator._model())
+    model = deepcopy(estimator._model().without_noise())
     check_expansion(model, "scikit-learn")
     if libsvm_calibration(estimator) is not None:
         raise ValueError(

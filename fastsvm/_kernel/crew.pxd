@@ -23,7 +23,8 @@ cdef class Crew:
     cdef readonly int n_threads
     cdef atomic[int] offered_threads
     cdef public object heartbeat
-    cdef double work, foreseen_work, next_heartbeat
+    cdef readonly double work
+    cdef double foreseen_work, next_heartbeat
     cdef Buffer scratch
     cdef Task task
     cdef void* context

@@ -2,6 +2,7 @@ from collections.abc import Callable
 
 class Crew:
     n_threads: int
+    work: float
     heartbeat: Callable[[], object] | None
     def __init__(
         self, n_threads: int = 1, heartbeat: Callable[[], object] | None = None

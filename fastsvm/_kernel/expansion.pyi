@@ -1,6 +1,6 @@
 from .._arrays import Array
 from .crew import Crew
-from .rows import Rows
+from .rows import FeatureRows, Rows
 
 class Expansion:
     n_outputs: int
@@ -22,6 +22,5 @@ class GroupedExpansion(Expansion):
     ) -> None: ...
 
 def exposures(rows: Rows) -> Array: ...
-def doubtful_rows(
-    rows: Rows, scores: Array, floor: float, unit: float, accuracy: float
-) -> Array | None: ...
+def error_factors(queries: FeatureRows) -> Array: ...
+def error_sizes(vectors: FeatureRows) -> Array: ...

@@ -4,16 +4,19 @@ Each row's sum has a fixed order, so its score does not depend on the other rows
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs, frexp, ldexp
+from libc.float cimport FLT_EPSILON
+from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
 import numpy as np
 
 from .crew cimport Crew
-from .loops cimport DOT, Index, Tile, at, count_of, loops, put, round_up
+from .loops cimport (
+    DOT, EXP_ABS, EXP_DOT, EXP_OVERLAP, EXP_SQUARE, SUMMED_LANES, TANH, Index, Tile, at, count_of, loops, put, round_up
+)
 from .memory cimport Buffer, doubles, indices
-from .rows cimport Lanes, Rows
+from .rows cimport FeatureRows, Lanes, Rows
 from .sweep cimport Sweep, storing_tile
 
 # Coefficients within a class share a sign, so a long float32 sum of them would lose digits.
@@ -195,21 +198,45 @@ def exposures(Rows rows not None):
     return shares
 
 
-def doubtful_rows(Rows rows not None, scores, double floor, double unit, double accuracy):
-    """The rows, or None, where an error of max(floor, unit · exposure) could change a score's sign or
-    exceed accuracy · max(1, |score|)."""
-    cdef Index width = scores.shape[1], row, k
-    cdef const double* values = doubles(scores, rows.n_rows * width)
-    cdef double error, least, size
-    cdef vector[Index] found
-    cdef bint sure
-    with nogil:
-        for row in range(rows.n_rows):
-            error = max(unit * rows.exposure(row, False), floor)
-            least, sure = error if error <= accuracy else error / accuracy, True
-            for k in range(width):
-                size = fabs(values[row * width + k])
-                sure &= (size > least) & (size < INFINITY)
-            if not sure:
-                found.push_back(row)
-    return np.array(found, np.intp) if found.size() else None
+def error_factors(FeatureRows queries not None):
+    """For each row x, a g such that float32 moves Σ c·K(x, z) by at most g · Σ |c| · error_size(z).
+
+    This is a worst case, so it holds however the roundings line up. docs/maths.md derives it.
+    """
+    factors = np.empty(queries.n_rows)
+    cdef double* out = doubles(factors, queries.n_rows)
+    # Those of a coefficient and of the longest run of additions in float32, then of the kernel's function.
+    cdef double summing = max(RUN_LANES, SUMMED_LANES // loops(False).vector_width) + 8 + 8
+    cdef double norm, n_roundings, in_value, size
+    cdef Index row
+    for row in range(queries.n_rows):
+        norm, n_roundings, size = queries.norms[row], queries.n_terms(row) + 6, 1
+        # A far vector's exponent has a large error, but its value falls faster than that grows.
+        if queries.form == EXP_DOT:
+            in_value = 0.35 * n_roundings * (2 * sqrt(norm) + 1.1) ** 2
+        elif queries.form == EXP_SQUARE:
+            in_value = 1.1 * sqrt(norm) + 0.4 * n_roundings
+        elif queries.form == EXP_ABS:
+            in_value = 1.4 * norm + 0.4 * n_roundings
+        elif queries.form == EXP_OVERLAP:
+            in_value = 2.1 * n_roundings * (2 * norm + 0.6)
+        else:
+            in_value, size = max(queries.degree, 1) * n_roundings, _error_size(queries, row)
+        # The bound is of the first order. Past a hundredth, the higher orders would count.
+        out[row] = 0.51 * FLT_EPSILON * (in_value + summing) * size if FLT_EPSILON * in_value < 0.02 else INFINITY
+    return factors
+
+
+def error_sizes(FeatureRows vectors not None):
+    """Each vector's factor in the bound of `error_factors`."""
+    sizes = np.empty(vectors.n_rows)
+    cdef double* out = doubles(sizes, vectors.n_rows)
+    cdef Index row
+    for row in range(vectors.n_rows):
+        out[row] = _error_size(vectors, row)
+    return sizes
+
+
+cdef double _error_size(FeatureRows rows, Index row) noexcept nogil:
+    # The least size covers products that underflow, and the sigmoid's argument does not saturate.
+    return max(sqrt(rows.norms[row] + fabs(rows.coef0)) if rows.form == TANH else rows.magnitude(row), 1e-12)

@@ -63,3 +63,4 @@ cdef class FeatureRows(Rows):
     cdef void write_offsets(self, const Index* ids, Index n, bint precise, char* out) noexcept nogil
     cdef void describe(self, Lanes lanes, Tile* tile, char* row_offsets) noexcept nogil
     cdef int reserve_lanes(self, Lanes lanes) except -1 nogil
+    cdef Index n_terms(self, Index row) noexcept nogil

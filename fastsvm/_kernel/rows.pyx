@@ -123,6 +123,10 @@ cdef class FeatureRows(Rows):
         lanes.panels.reserve(lanes.padded * self.n_features * (8 if lanes.precise else 4))
         return 0
 
+    cdef Index n_terms(self, Index row) noexcept nogil:
+        """The most terms in the sum behind one of this row's kernel values."""
+        return self.n_features
+
     cdef void describe(self, Lanes lanes, Tile* tile, char* row_offsets) noexcept nogil:
         self.write_offsets(tile.ids, tile.n_rows, lanes.precise, row_offsets)
         tile.form, tile.degree, tile.n_features = self.form, self.degree, self.n_features

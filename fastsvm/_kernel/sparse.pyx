@@ -119,6 +119,9 @@ cdef class SparseRows(FeatureRows):
                 self.columns + bounds[k - 1], self.columns + common, k * self.band_width
             ) - self.columns
 
+    cdef Index n_terms(self, Index row) noexcept nogil:
+        return self.starts[row + 1] - self.starts[row]
+
     cdef inline Index common_start(self, Index row) noexcept nogil:
         return self.bounds[row * (self.n_bands + 1)]
 

@@ -35,8 +35,7 @@ def cross_validate(
             for kernel, folds in units[n_done:]:
                 trainer = trainers.enter_context(Trainer(X, kernel, settings, monitor, table=table))
                 batch.append(Validation(trainer, folds, grid))
-                # A search that may be cut short finishes one kernel before it starts the next.
-                if monitor.can_stop_early or not _has_room(batch, X, settings.n_threads):
+                if not _has_room(batch, X, settings.n_threads):
                     break
                 trainer.worker.release()
             answers = iter(run_jobs([job for each in batch for job in each.jobs]))

@@ -23,7 +23,15 @@ def stratified_folds(labels: Array, n_folds: int, seed: int) -> Array:
 def without(problem: Problem, held_out: Array) -> Problem:
     """A classification or regression problem with the rows of this mask held out."""
     low, high = np.where(held_out, 0.0, problem.low), np.where(held_out, 0.0, problem.high)
-    return Problem(problem.ids, problem.target, low, high, problem.epsilon, hard=problem.hard)
+    return Problem(
+        problem.ids,
+        problem.target,
+        low,
+        high,
+        problem.epsilon,
+        hard=problem.hard,
+        unit=problem.unit,
+    )
 
 
 def scores_of(problem: Problem, result: Result) -> Array:

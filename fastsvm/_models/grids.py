@@ -11,6 +11,10 @@ from .._arrays import Array, is_sparse, scatter, take
 _SAMPLE_ROWS = 64
 _GAMMA_FACTORS = {"rbf": 4.0 ** np.arange(-3, 3), "laplacian": 4.0 ** np.arange(-2, 3)}
 _DOT_GAMMA_FACTORS = 4.0 ** np.arange(-2, 2)
+_STEPS = {"C": 10, "gamma": 4, "epsilon": 10}
+# Of the deviation between the folds' scores. A smaller gain is not worth a slower row of fits.
+_LEAST_GAIN = 0.05
+_MOST_GROWTH = 8  # values on each axis; by then float64 or the kernel has nothing more to give
 
 
 def default_gammas(X: Any, weights: Array, kernel: str) -> list[float]:
@@ -65,3 +69,23 @@ def _middle(sizes: Array) -> float:
 
 def _rounded(values: Array) -> list[float]:
     return [float(f"{value:.3g}") for value in values]
+
+
+def next_value(name: str, values: list[float], scores: Array, first_length: int) -> float | None:
+    """The value by which a default axis grows, if its best point is at an end and still gains there.
+
+    `scores` has this axis first, then the other axes, then the folds.
+    """
+    scores = scores.reshape(len(values), -1, scores.shape[-1])
+    means = np.nan_to_num(scores.mean(axis=2), nan=-np.inf)
+    best = means.max(axis=1)
+    end = int(best.argmax())
+    if end not in (0, len(values) - 1) or len(values) >= first_length + _MOST_GROWTH:
+        return None
+    if name == "epsilon" and end:  # a wider tube would hold nearly all the targets
+        return None
+    inner = end - 1 if end else 1
+    if not best[end] > best[inner] + _LEAST_GAIN * scores[end, means[end].argmax()].std():
+        return None
+    step = _STEPS[name]
+    return _rounded(np.array([values[end] * step if end else values[end] / step]))[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,24 @@ class Model:
     intercept: Array
     coef: Matrix | None = None  # w for each score, under the linear kernel
     sigmoids: tuple[Array, Array] | None = None  # Platt's A and B for each pair
+    is_zero: Array | None = None  # whether each score's optimum is w = 0, if that is so for any
+    # If the model is a fit to a sample: the support and dual_coef at which the solver was stopped.
+    iterate: tuple[Array, Array] | None = None
 
     @property
     def n_classes(self) -> int:
         """One for regression and one-class models."""
         return len(self.n_support)
+
+    def without_noise(self) -> Model:
+        """The model with no coefficients for the scores whose w is zero, since they sum to noise."""
+        if self.is_zero is None:
+            return self
+        dual_coef = self.dual_coef.toarray() if is_sparse(self.dual_coef) else self.dual_coef
+        is_zero = self.is_zero
+        if self.n_classes > 2:
+            is_zero = np.repeat(is_zero[pair_outputs(self.n_classes)], self.n_support, axis=0).T
+        return replace(self, dual_coef=np.where(is_zero, 0.0, dual_coef), is_zero=None)
 
     def check(self) -> None:
         """Raise ValueError unless the parts fit together and are finite."""

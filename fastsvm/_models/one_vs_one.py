@@ -3,35 +3,25 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations, pairwise
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import combinations, groupby, pairwise
+from operator import itemgetter
 
 import numpy as np
 
-from .._arrays import Array, Matrix
+from .._arrays import Array
 from .._problems import formulations
 from .._problems.trainer import Trainer
-from .._problems.worker import Worker
-from .._solvers.problem import Problem, Result
+from .._problems.worker import Worker, exact_bias
+from .._solvers.problem import Problem
 from .._solvers.report import Report, combine_reports
 from .calibration import calibrate
-from .fitting import as_plane, assemble
+from .fit import Fit, assemble, support_of, zero_mask
 from .model import Model
+from .stopping import Problems, error_rate, solve_all
 
 _SIGNS = np.array([1.0, -1.0])
-
-
-@dataclass(slots=True)
-class PairFit:
-    """The support of one pair's solution. Its score is positive for the pair's first class."""
-
-    ids: Array
-    beta: Array
-    bias: float
-    plane: Matrix | None
-    report: Report
-    sigmoid: tuple[float, float] | None = None
 
 
 class Pairs:
@@ -66,14 +56,15 @@ class Pairs:
         signs[len(first) :] = -1
         return np.concatenate((first, second)), signs
 
-    def series(self, first: int) -> tuple[Array, Array, Array]:
-        """The ids and signs of one class's pairs with the later ones, in a row, and their ends."""
-        own, others = self._members[first], self._members[first + 1 :]
+    def series(self, pairs: Sequence[tuple[int, int]]) -> tuple[Array, Array, Array]:
+        """The ids and signs of some pairs with the same first class, in a row, and their ends."""
+        first = pairs[0][0]
+        own, others = self._members[first], [self._members[second] for _, second in pairs]
         ids = np.concatenate([rows for other in others for rows in (own, other)])
         ends = np.cumsum([len(own) + len(other) for other in others], dtype=np.intp)
         return ids, np.where(self.labels[ids] == first, 1.0, -1.0), ends
 
-    def lay_out(self, fits: list[PairFit]) -> tuple[Array, Array, Array, Array]:
+    def lay_out(self, fits: list[Fit]) -> tuple[Array, Array, Array, Array]:
         """The pairs' solutions as a model's support, n_support, dual_coef and intercept.
 
         Those of several models, one after the other, share a support and stack their dual_coef.
@@ -94,7 +85,7 @@ class Pairs:
         dual_coef[np.where(beta > 0, second, first), column[ids]] = sign * beta
         return support, n_support, dual_coef, sign * np.array([fit.bias for fit in fits])
 
-    def model(self, trainer: Trainer, fits: list[PairFit]) -> Model:
+    def model(self, trainer: Trainer, fits: list[Fit]) -> Model:
         """The pairs' solutions as one model."""
         planes = [
             -fit.plane if self.n_classes == 2 else fit.plane
@@ -102,38 +93,14 @@ class Pairs:
             if fit.plane is not None
         ]
         model = assemble(trainer, *self.lay_out(fits), planes)
+        model.is_zero = zero_mask(fits)
         if fits[0].sigmoid is not None:
             slopes, offsets = np.array([fit.sigmoid for fit in fits]).T
             model.sigmoids = slopes.copy(), offsets.copy()
+        if any(fit.iterate for fit in fits):
+            support, _, dual_coef, _ = self.lay_out([fit.iterate or fit for fit in fits])
+            model.iterate = support, dual_coef
         return model
-
-
-def pair_fit(trainer: Trainer, problem: Problem, result: Result) -> PairFit:
-    """What the model needs of a result."""
-    used = (result.beta != 0).nonzero()[0]  # a mask is several times quicker to scan
-    plane = None if result.weights is None else as_plane(trainer, result.weights)
-    return PairFit(problem.ids[used], result.beta[used], result.biases[0], plane, result.report)
-
-
-def _fit_in_series(trainer: Trainer, pairs: Pairs, bounds: Array) -> list[PairFit]:
-    """The same fits, with all of one class's pairs in one call."""
-
-    def fit_class(worker: Worker, first: int) -> list[PairFit]:
-        ids, signs, ends = pairs.series(first)
-        problem = formulations.classification(ids, signs, bounds.take(ids))
-        beta, biases, reports = worker.smo().solve_series(problem, ends)
-        used = beta.nonzero()[0]
-        ids, beta, cuts = ids[used], beta[used], pairwise([0, *used.searchsorted(ends).tolist()])
-        return [
-            PairFit(ids[start:end], beta[start:end], bias, None, report)
-            for (start, end), bias, report in zip(cuts, biases, reports, strict=True)
-        ]
-
-    firsts = range(pairs.n_classes - 1)
-    # Even an empty problem costs as much as one of some dozens of rows.
-    size = max(pairs.sizes) + 50
-    sizes = [size * math.sqrt(len(firsts) - first) for first in firsts]
-    return [fit for fits in trainer.map(fit_class, firsts, sizes) for fit in fits]
 
 
 def fit_classifier(
@@ -152,38 +119,105 @@ def fit_classifier(
     `folds` gives each row's fold, to calibrate probabilities on. `start` is laid out as dual_coef
     is, with a column for every row.
     """
-    pairs = Pairs(labels, len(class_weights), weights)
-    bounds = formulations.scaled_bounds(
-        1.0 if C is None else C, weights * class_weights.take(labels)
-    )
+    problems = _PairProblems(trainer, labels, weights, class_weights, C or 1.0, nu, folds, start)
+    fits = solve_all(problems)
+    report = combine_reports([fit.report for fit in fits], trainer.monitor.seconds())
+    return problems.pairs.model(trainer, fits), report
 
-    def pose(worker: Worker, pair: tuple[int, int]) -> Problem:
-        ids, signs = pairs.rows(pair)
-        if nu is None:
-            problem = formulations.classification(ids, signs, bounds.take(ids), math.inf == C)
+
+class _PairProblems(Problems):
+    def __init__(
+        self,
+        trainer: Trainer,
+        labels: Array,
+        weights: Array,
+        class_weights: Array,
+        C: float,
+        nu: float | None,
+        folds: Array | None,
+        start: Array | None,
+    ) -> None:
+        super().__init__(trainer, weights, labels)
+        self.pairs = Pairs(labels, len(class_weights), weights)
+        self.count, self._shares = len(self.pairs.all), weights * class_weights.take(labels)
+        self._bounds = formulations.scaled_bounds(C, self._shares)
+        self._hard, self._nu, self._folds, self._start = math.inf == C, nu, folds, start
+
+    def solve(self, numbers: Sequence[int], weights: Array) -> list[Fit]:
+        pairs, start = self.pairs, self._start
+        if weights is not self.weights:
+            pairs, start = Pairs(pairs.labels, pairs.n_classes, weights), None
+        chosen, sizes = [pairs.all[k] for k in numbers], [pairs.sizes[k] for k in numbers]
+        is_plain = self._nu is None and self._folds is None and start is None and not self._hard
+        if is_plain and self.trainer.suits_series(len(chosen), max(sizes)):
+            return self._solve_in_series(pairs, chosen, max(sizes))
+        return self.trainer.map(partial(self._solve_pair, pairs, start), chosen, sizes)
+
+    def _solve_pair(
+        self, pairs: Pairs, start: Array | None, worker: Worker, pair: tuple[int, int]
+    ) -> Fit:
+        (ids, signs), trainer = pairs.rows(pair), self.trainer
+        if self._nu is None:
+            problem = formulations.classification(ids, signs, self._bounds.take(ids), self._hard)
         else:
-            problem = formulations.nu_classification(worker, ids, signs, bounds.take(ids), nu)
-        if start is None:
-            return problem
-        alpha = np.abs(start[np.where(signs > 0, pair[1] - 1, pair[0]), ids])
-        if problem.start is not None and alpha.any():
-            alpha *= np.abs(problem.start).sum() / alpha.sum()
-        return formulations.warm_started(problem, signs * alpha)
-
-    def conclude(worker: Worker, _: tuple[int, int], problem: Problem, result: Result) -> PairFit:
-        if nu is not None:
-            problem = formulations.as_c_classification(problem, result, trainer.largest_value())
-        fit = pair_fit(trainer, problem, result)
-        if folds is not None:
-            fit.sigmoid = calibrate(
-                worker, problem, result, folds[problem.ids], weights[problem.ids]
+            problem = formulations.nu_classification(
+                worker, ids, signs, self._bounds.take(ids), self._nu
             )
+        if start is not None:
+            alpha = np.abs(start[np.where(signs > 0, pair[1] - 1, pair[0]), ids])
+            if problem.start is not None and alpha.any():
+                alpha *= np.abs(problem.start).sum() / alpha.sum()
+            problem = formulations.warm_started(problem, signs * alpha)
+        result = worker.solve(problem)
+        if self._nu is not None:
+            problem = formulations.as_c_classification(problem, result, trainer.largest_value())
+        fit = support_of(trainer, ids, result)
+        if self._folds is not None:
+            fit.sigmoid = calibrate(worker, problem, result, self._folds[ids], self.weights[ids])
+        trainer.monitor.finished(result.report)
         return fit
 
-    plain = nu is None and folds is None and start is None and math.inf != C
-    if plain and trainer.suits_series(len(pairs.all), max(pairs.sizes)):
-        fits = _fit_in_series(trainer, pairs, bounds)
-    else:
-        fits = trainer.solve_all(pose, conclude, pairs.all, pairs.sizes)
-    report = combine_reports([fit.report for fit in fits], trainer.monitor.seconds())
-    return pairs.model(trainer, fits), report
+    def _solve_in_series(self, pairs: Pairs, chosen: list[tuple[int, int]], size: int) -> list[Fit]:
+        """The same fits, with all of one class's pairs in one call."""
+
+        def solve_class(worker: Worker, own: list[tuple[int, int]]) -> list[Fit]:
+            ids, signs, ends = pairs.series(own)
+            problem = formulations.classification(ids, signs, self._bounds.take(ids))
+            beta, runs = worker.solve_series(problem, ends)
+            used = beta.nonzero()[0]
+            ids, beta, cuts = (
+                ids[used],
+                beta[used],
+                pairwise([0, *used.searchsorted(ends).tolist()]),
+            )
+            self.trainer.monitor.finished(*(run.report for run in runs))
+            return [
+                Fit(
+                    ids[a:b],
+                    beta[a:b],
+                    exact_bias(bias, zero),
+                    None,
+                    report,
+                    tolerance,
+                    zero > 0,
+                    work,
+                )
+                for (a, b), (bias, tolerance, zero, work, report) in zip(cuts, runs, strict=True)
+            ]
+
+        groups = [list(own) for _, own in groupby(chosen, itemgetter(0))]
+        # Even an empty problem costs as much as one of some dozens of rows.
+        sizes = [(size + 50) * math.sqrt(len(own)) for own in groups]
+        return [fit for fits in self.trainer.map(solve_class, groups, sizes) for fit in fits]
+
+    def rows(self, number: int) -> Array:
+        return self.pairs.rows(self.pairs.all[number])[0]
+
+    def loss(self, number: int, ids: Array, scores: Array, fit: Fit) -> float:
+        signs = np.where(self.pairs.labels[ids] == self.pairs.all[number][0], 1, -1)
+        return error_rate(signs, scores, self._shares[ids])
+
+    def whole(self, number: int) -> Problem | None:
+        ids, signs = self.pairs.rows(self.pairs.all[number])
+        problem = formulations.classification(ids, signs, self._bounds.take(ids), self._hard)
+        return problem if self._nu is None else None

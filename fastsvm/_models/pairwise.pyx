@@ -3,13 +3,13 @@
 Pairs are in the order (0, 1), (0, 2), …, (1, 2), …, and a positive score favours the first class.
 """
 
-from libc.math cimport exp, fabs, log, log1p
+from libc.math cimport INFINITY, exp, fabs, log, log1p
 from libcpp.vector cimport vector
 
 import numpy as np
 
 from .._kernel.loops cimport Index
-from .._kernel.memory cimport doubles
+from .._kernel.memory cimport doubles, indices
 
 # Keeps the coupling's system regular and every logarithm finite.
 cdef double LEAST_PROBABILITY = 1e-7
@@ -43,6 +43,42 @@ def tally(scores, Index n_classes, bint with_confidence):
     return votes
 
 
+def sure_winners(scores, Index n_classes, factors, sizes):
+    """Each row's class by votes, or −1 if errors of its factor times each pair's size could change that."""
+    cdef Index n = len(scores), n_pairs = n_classes * (n_classes - 1) // 2, row, first, second, pair, best
+    winners = np.empty(n, np.intp)
+    cdef const double* score = doubles(scores, n * n_pairs)
+    cdef const double* factor = doubles(factors, n)
+    cdef const double* size = doubles(sizes, n_pairs)
+    cdef Index* winner = indices(winners, n)
+    cdef vector[int] wins, losses
+    cdef bint is_positive, is_negative, is_sure
+    cdef int n_won, n_lost
+    with nogil:
+        for row in range(n):
+            wins.assign(n_classes, 0)
+            losses.assign(n_classes, 0)
+            pair = best = 0
+            for first in range(n_classes):
+                n_won = n_lost = 0
+                for second in range(first + 1, n_classes):
+                    is_positive = (score[pair] > factor[row] * size[pair]) & (score[pair] < INFINITY)
+                    is_negative = (score[pair] < -factor[row] * size[pair]) & (score[pair] > -INFINITY)
+                    n_won, n_lost, pair = n_won + is_positive, n_lost + is_negative, pair + 1
+                    wins[second] += is_negative
+                    losses[second] += is_positive
+                wins[first] += n_won
+                losses[first] += n_lost
+                best = first if wins[first] > wins[best] else best
+            # A tie goes to the earlier class.
+            is_sure = True
+            for first in range(n_classes):
+                is_sure &= (first == best) | (n_classes - 1 - losses[first] + (first < best) <= wins[best])
+            winner[row] = best if is_sure else -1
+            score += n_pairs
+    return winners
+
+
 cdef inline double _sigmoid(double exponent) noexcept nogil:
     return 1 / (1 + exp(exponent))
 
@@ -50,31 +86,37 @@ cdef inline double _sigmoid(double exponent) noexcept nogil:
 def fit_sigmoid(scores, signs, weights):
     """Platt's A and B, for P(sign > 0) = 1 / (1 + exp(A · score + B)), by damped Newton steps.
 
-    The targets are pulled in from 0 and 1 by one imagined row of each sign, so A stays finite.
+    The targets are pulled in from 0 and 1 by one imagined row of each sign, so A stays finite. A class
+    counts as (Σ weight)² / Σ weight² rows, which does not depend on the weights' unit.
     """
     cdef Index n = len(scores), k, _
     cdef const double* score = doubles(scores, n)
     cdef const double* sign = doubles(signs, n)
     cdef const double* weight = doubles(weights, n)
     cdef double positive = 0, negative = 0, mean = 0, spread = 0, a, b, step_a = 0, step_b = 0, best = 1e300
+    cdef double positive_squares = 0, negative_squares = 0, high_target, low_target
     cdef double loss, slope_a, slope_b, aa, ab, bb, x, exponent, small, p, target, determinant
     with nogil:
         for k in range(n):
             positive += weight[k] * (sign[k] > 0)
             negative += weight[k] * (sign[k] < 0)
+            positive_squares += weight[k] ** 2 * (sign[k] > 0)
+            negative_squares += weight[k] ** 2 * (sign[k] < 0)
             mean += weight[k] * score[k]
         mean /= positive + negative
         for k in range(n):
             spread += weight[k] * fabs(score[k] - mean) / (positive + negative)
-        spread = max(spread, 1e-9)
-        b = log((negative + 1) / (positive + 1))
-        a = -2 * spread  # about the slope that a margin of 1 usually gets
+        high_target = 1 - 1 / (positive ** 2 / positive_squares + 2)
+        low_target = 1 / (negative ** 2 / negative_squares + 2)
+        p = (positive * high_target + negative * low_target) / (positive + negative)
+        a, b = -2 * min(spread, 1), log((1 - p) / p)  # about the slope that a margin of 1 usually gets
+        spread = spread or 1
         for _ in range(100):
             loss, slope_a, slope_b, ab = 0, 0, 0, 0
             aa = bb = 1e-12 * (positive + negative)
             for k in range(n):
                 x = (score[k] - mean) / spread
-                target = (positive + 1) / (positive + 2) if sign[k] > 0 else 1 / (negative + 2)
+                target = high_target if sign[k] > 0 else low_target
                 exponent = (a + step_a) * x + b + step_b
                 small = exp(-fabs(exponent))
                 p = (small if exponent > 0 else 1) / (1 + small)

@@ -12,22 +12,21 @@ import numpy as np
 from .._arrays import Array, Matrix, is_sparse, n_rows, scatter, take
 from .._kernel.crew import Crew
 from .._kernel.design import dense_products
-from .._kernel.expansion import Expansion, GroupedExpansion, doubtful_rows, exposures
+from .._kernel.expansion import Expansion, GroupedExpansion, error_factors, error_sizes
 from .._kernel.frame import plan_frame
 from .._kernel.given import CallableRows, PrecomputedRows
-from .._kernel.rows import Rows
+from .._kernel.rows import FeatureRows, Rows
 from .._problems.checks import as_features, check_finite
 from .._problems.kernels import call_kernel
 from .._problems.resources import count_threads
-from .model import Model, pair_outputs
-from .pairwise import couple, tally
+from .model import Model, linear_coefficients, pair_outputs
+from .pairwise import couple, sure_winners, tally
 
-ACCURACY = 1e-4
-EXACT_SUPPORT = 1000
+# With fewer support vectors, a pass in float32 saves less than checking its errors costs.
+ROUGH_SUPPORT = 1000
+# If a typical row's error may be more than this share of the margin, most rows would need float64 too.
+_USEFUL_ERROR = 0.4
 _BLOCK_BYTES = 8 << 20
-_PROBE_ROWS = 48
-# A row's float32 error is taken to be at most this many times the root mean square seen on probes.
-_DEVIATIONS = 7
 # Below this many multiplications, even asking how many cores there are would show in the time.
 _SERIAL_WORK = 3e6
 
@@ -36,11 +35,12 @@ class Predictor:
     """Takes a model that has passed its check, and copies what compiled code will read."""
 
     def __init__(self, model: Model) -> None:
+        model = model.without_noise()
         self._n_classes, self._sigmoids = model.n_classes, model.sigmoids
         self._intercept = np.array(model.intercept, np.float64)
         self._takes_numbers = model.kernel.name != "callable"
         self._row_work = len(model.support) * ((model.n_features or 1) + 10)
-        self._scorer: Callable[[Any, Crew, float], Array]
+        self._scorer: Callable[[Any, Crew], Array]
         if model.kernel.name == "linear":
             self._scorer = _LinearScorer(model, self._intercept)
         elif model.kernel.has_features and len(model.support):
@@ -50,19 +50,20 @@ class Predictor:
 
     def scores(self, X: Any, n_jobs: int | None = None) -> Array:
         """A column for each score. X is validated, but may still hold NaN or infinity."""
-        return self._by_blocks(X, n_jobs, lambda scores: scores)
+        return self._by_blocks(X, n_jobs, self._scorer)
 
     def votes(self, X: Any, n_jobs: int | None = None) -> Array:
         """For more than two classes: each one's votes, plus a confidence that is less than ⅓."""
-        return self._by_blocks(X, n_jobs, lambda scores: tally(scores, self._n_classes, True))
+        return self._by_blocks(
+            X, n_jobs, lambda X, crew: tally(self._scorer(X, crew), self._n_classes, True)
+        )
 
     def winners(self, X: Any, n_jobs: int | None = None, break_ties: bool = False) -> Array:
-        """Each row's class number, by votes."""
+        """Each row's class number, by votes. With one class, 1 where the score is not negative."""
+        if isinstance(self._scorer, _TileScorer) and not break_ties:
+            return self._by_blocks(X, n_jobs, self._scorer.winners)
         return self._by_blocks(
-            X,
-            n_jobs,
-            lambda scores: winners(scores, self._n_classes, break_ties),
-            ACCURACY if break_ties else math.inf,
+            X, n_jobs, lambda X, crew: winners(self._scorer(X, crew), self._n_classes, break_ties)
         )
 
     def probabilities(self, X: Any, n_jobs: int | None = None) -> Array:
@@ -71,30 +72,26 @@ class Predictor:
         slopes, offsets = (np.ascontiguousarray(each, np.float64) for each in self._sigmoids)
         slopes = -slopes if self._n_classes == 2 else slopes
         return self._by_blocks(
-            X, n_jobs, lambda scores: couple(scores, slopes, offsets, self._n_classes)
+            X,
+            n_jobs,
+            lambda X, crew: couple(self._scorer(X, crew), slopes, offsets, self._n_classes),
         )
 
-    def _by_blocks(
-        self,
-        X: Any,
-        n_jobs: int | None,
-        reduce: Callable[[Array], Array],
-        accuracy: float = ACCURACY,
-    ) -> Array:
+    def _by_blocks(self, X: Any, n_jobs: int | None, answer: Callable[[Any, Crew], Array]) -> Array:
         n = n_rows(X)
         if n * self._row_work < _SERIAL_WORK and n < 1000:
-            return reduce(self._scorer(X, Crew(), accuracy))
+            return answer(X, Crew())
         width = getattr(X, "shape", (1,))[-1] if len(getattr(X, "shape", ())) == 2 else 1
         if is_sparse(X) and getattr(self._scorer, "stays_sparse", False):
             width = 3 * X.nnz // n
         size = max(_BLOCK_BYTES // (4 * width + 8 * len(self._intercept) + 32), 192)
         with Crew(count_threads(n_jobs)) as crew:
             if n <= size:
-                return reduce(self._scorer(X, crew, accuracy))
+                return answer(X, crew)
             whole = None
             for first in range(0, n, size):
                 try:
-                    part = reduce(self._scorer(take(X, slice(first, first + size)), crew, accuracy))
+                    part = answer(take(X, slice(first, first + size)), crew)
                 except ValueError:
                     if self._takes_numbers:  # name the row in X, not in the block
                         check_finite(X, "X")
@@ -107,6 +104,8 @@ class Predictor:
 
 def winners(scores: Array, n_classes: int, break_ties: bool = False) -> Array:
     """Each row's class number. Without `break_ties`, a tie goes to the earlier class."""
+    if n_classes == 1:
+        return (scores[:, 0] >= 0).astype(np.intp)
     if n_classes == 2:
         return (scores[:, 0] > 0).astype(np.intp)
     return tally(scores, n_classes, break_ties).argmax(axis=1)
@@ -136,52 +135,57 @@ def _expansion(model: Model, vectors: Rows, ids: Array, precise: bool) -> Expans
 
 
 class _TileScorer:
-    """Built-in kernels: float32 for the rows where that is accurate enough, otherwise float64."""
+    """Built-in kernels. Scores are computed in float64, since no useful bound holds in float32.
+
+    Labels need only signs, so they come from float32 wherever its worst error cannot change them.
+    """
 
     def __init__(self, model: Model, intercept: Array) -> None:
         vectors = as_features(model.vectors.copy(), "support_vectors_")
-        self._frame = plan_frame(vectors, model.kernel)
+        self._frame, self._n_classes = plan_frame(vectors, model.kernel), model.n_classes
         self._vectors, self._intercept = self._frame.pack(vectors, Crew()), intercept
         self.stays_sparse = self._frame.places is not None
         ids = np.arange(vectors.shape[0])
         self._precise = _expansion(model, self._vectors, ids, True)
         self._rough = None
-        if len(ids) > EXACT_SUPPORT and self._vectors.has_single:
-            self._rough = _expansion(model, self._vectors, ids, False)
-            self._floor, self._unit = self._measure_error(self._rough, model)
+        if len(ids) > ROUGH_SUPPORT and self._vectors.has_single:
+            # Each score's Σ |coefficient| · size, which a row's error factor turns into its bound.
+            terms = np.abs(
+                model.dual_coef.toarray() if is_sparse(model.dual_coef) else model.dual_coef
+            )
+            sizes = linear_coefficients(terms, model.n_support, error_sizes(self._vectors)[:, None])
+            self._sizes = np.ascontiguousarray(sizes[:, 0])
+            error = np.median(error_factors(self._vectors)) * np.median(self._sizes)
+            # A one-class score has no margin, and its offset sets its scale.
+            if error < _USEFUL_ERROR * (1 if model.n_classes > 1 else 0.1 * abs(intercept[0])):
+                self._rough = _expansion(model, self._vectors, ids, False)
 
-    def _measure_error(self, rough: Expansion, model: Model) -> tuple[float, float]:
-        """A row's float32 error is at most the first number, or the second times its exposure.
+    def __call__(self, X: Matrix, crew: Crew) -> Array:
+        return self._scores(self._pack(X, crew), None, crew)
 
-        Both come from support vectors as probes: some evenly spread, and some of the most exposed.
-        """
-        exposure = exposures(self._vectors)
-        ranks = (
-            np.linspace(0, len(exposure) - 1, _PROBE_ROWS),
-            np.geomspace(1, len(exposure) / 8, 16) - 1,
-        )
-        probes = np.argsort(-exposure)[np.concatenate(ranks).astype(np.intp)]
-        errors = rough.evaluate(self._vectors, probes, Crew())
-        errors -= self._precise.evaluate(self._vectors, probes, Crew())
-        if not model.kernel.is_stationary:
-            errors /= np.maximum(exposure[probes, None], 1e-300)
-        typical = np.sqrt(np.mean(np.square(errors[:_PROBE_ROWS]), axis=0)).max()
-        bound = float(max(_DEVIATIONS * typical, 2 * np.abs(errors).max()))
-        if not model.kernel.is_stationary:
-            return 0.0, bound
-        # A far-off vector's error shows only in the rows beside it, which no probe may be.
-        return bound, float(abs(model.dual_coef).max())
+    def winners(self, X: Matrix, crew: Crew) -> Array:
+        """The class numbers that the float64 scores give."""
+        queries = self._pack(X, crew)
+        if self._rough is None:
+            return winners(self._scores(queries, None, crew), self._n_classes)
+        scores = self._rough.evaluate(queries, None, crew)
+        scores += self._intercept
+        if self._n_classes <= 2:  # a positive score is then a vote for the second of the pair
+            np.negative(scores, out=scores)
+        found = sure_winners(scores, max(self._n_classes, 2), error_factors(queries), self._sizes)
+        if len(unsure := (found < 0).nonzero()[0]):
+            found[unsure] = winners(self._scores(queries, unsure, crew), self._n_classes)
+        return found
 
-    def __call__(self, X: Matrix, crew: Crew, accuracy: float) -> Array:
+    def _pack(self, X: Matrix, crew: Crew) -> FeatureRows:
         queries = self._frame.pack(X, crew, self._vectors.largest_norm)
         if not queries.largest_norm < math.inf:
             check_finite(X, "X")
-        scores = (self._rough or self._precise).evaluate(queries, None, crew)
+        return queries
+
+    def _scores(self, queries: FeatureRows, ids: Array | None, crew: Crew) -> Array:
+        scores = self._precise.evaluate(queries, ids, crew)
         scores += self._intercept
-        if self._rough:
-            doubtful = doubtful_rows(queries, scores, self._floor, self._unit, accuracy)
-            if doubtful is not None:
-                scores[doubtful] = self._precise.evaluate(queries, doubtful, crew) + self._intercept
         if not self._frame.kernel.is_stationary:
             _refuse_overflow(scores)
         return scores
@@ -197,7 +201,7 @@ class _GivenScorer:
         ids = np.arange(len(model.support)) if is_callable else model.support.astype(np.intp)
         self._expansion = _expansion(model, PrecomputedRows(np.ones((1, 1)), self._ones), ids, True)
 
-    def __call__(self, X: Any, crew: Crew, accuracy: float) -> Array:
+    def __call__(self, X: Any, crew: Crew) -> Array:
         def evaluate(rows: Array, lanes: Array) -> Array:
             return call_kernel(self._kernel, take(X, rows), take(self._vectors, lanes))
 
@@ -247,7 +251,7 @@ class _LinearScorer:
         """The layout that a product with sparse rows reads without converting it."""
         return self._coef.tocsc() if is_sparse(self._coef) else np.asfortranarray(self._coef)
 
-    def __call__(self, X: Matrix, crew: Crew, accuracy: float) -> Array:
+    def __call__(self, X: Matrix, crew: Crew) -> Array:
         coef = self._by_columns if is_sparse(X) else self._coef
         return linear_scores(X, coef, self._intercept, crew.n_threads)
 

@@ -12,9 +12,8 @@ import numpy as np
 from .._arrays import Array
 from .._kernel.expansion import exposures
 from .._problems.trainer import Trainer
-from .fitting import assemble
+from .fit import Fit, single_model
 from .model import Model
-from .one_vs_one import PairFit
 from .predictor import expand, linear_scores
 from .task import Fold
 
@@ -28,7 +27,7 @@ class Trial:
 
     trainer: Trainer
     fold: Fold
-    fits: list[PairFit] = field(default_factory=list)
+    fits: list[Fit] = field(default_factory=list)
     held_out_scores: Array | None = None
     seconds: float = 0.0
 
@@ -43,8 +42,7 @@ class Trial:
         """The fold's whole model."""
         if self.fold.task.classes is not None:
             return self.fold.pairs.model(self.trainer, self.fits)
-        planes = [fit.plane for fit in self.fits if fit.plane is not None]
-        return assemble(self.trainer, *self.lay_out(), planes)
+        return single_model(self.trainer, *self.fits)
 
 
 def validation_scores(trials: Sequence[Trial]) -> Iterator[Array]:
@@ -72,10 +70,12 @@ def validation_scores(trials: Sequence[Trial]) -> Iterator[Array]:
             support, n_support, dual_coef, intercept = fold.pairs.lay_out(fits)
             expansion = expand(rows, support, dual_coef, n_support, precise)
             scores = expansion.evaluate(rows, fold.test, trainer.worker.crew) + intercept
+            is_zero = np.array([fit.is_zero for fit in fits])
+            scores[:, is_zero] = intercept[is_zero]
             yield from map(np.ascontiguousarray, np.hsplit(scores, len(batch)))
 
 
 def _needs_double(trial: Trial, value_error: float) -> bool:
-    """Whether float32's errors, which add up at random, could move a score by `tol`."""
+    """Whether float32's errors, which add up at random, could move a score by the tolerance."""
     squares = sum(fit.beta @ fit.beta for fit in trial.fits) / len(trial.fold.present)
-    return not value_error * math.sqrt(squares) <= trial.trainer.settings.tol
+    return not value_error * math.sqrt(squares) <= min(fit.tolerance for fit in trial.fits)

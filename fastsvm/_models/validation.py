@@ -21,12 +21,13 @@ from .._problems.trainer import Trainer
 from .._problems.worker import Worker
 from .._solvers.problem import Problem, Result
 from .calibration import calibrate
+from .fit import Fit, support_of
 from .folds import scores_of
-from .one_vs_one import PairFit, Pairs, pair_fit
+from .one_vs_one import Pairs
 from .task import Fold, Setting
 from .trials import Trial
 
-_Step = tuple[PairFit, Array | None, float]  # a solution, its validation scores and its seconds
+_Step = tuple[Fit, Array | None, float]  # a solution, its validation scores and its seconds
 
 
 class _Route(NamedTuple):
@@ -125,11 +126,11 @@ def _walk(
             break
         started, problem = time.perf_counter(), fold.pose(ids, signs, (C, epsilon))
         problem.stores_all = route.stores_all
-        problem.tabulates = route.stores_all and not monitor.can_stop_early
+        problem.tabulates = route.stores_all and _has_time_for_table(worker, len(ids))
         if last and last[0] < C < math.inf:
             problem.start = _continued(problem, last[1], last[2], C / last[0])
         result = worker.solve(problem)
-        fit = pair_fit(worker.trainer, problem, result)
+        fit = support_of(worker.trainer, ids, result)
         fit.bias += level
         if task.classes is not None and fold.calibration is not None:
             fit.sigmoid = calibrate(
@@ -143,6 +144,12 @@ def _walk(
         steps.append((fit, scores, time.perf_counter() - started))
         last = C, problem, result
     return steps
+
+
+def _has_time_for_table(worker: Worker, n: int) -> bool:
+    """Computing all the values first gives the same bits, but finishes nothing for a while."""
+    seconds = 0.5e-9 * n * n * worker.trainer.packed()[0].cost / worker.crew.n_threads
+    return seconds < 0.5 * worker.trainer.monitor.seconds_left()
 
 
 def _continued(problem: Problem, last: Problem, result: Result, ratio: float) -> Array:

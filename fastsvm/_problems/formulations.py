@@ -11,13 +11,17 @@ import numpy as np
 
 from .._arrays import Array, scatter
 from .._solvers.feasibility import restore_sum
-from .._solvers.problem import Problem, Result
+from .._solvers.problem import STOPPED, Problem, Result
 
 if TYPE_CHECKING:
     from .worker import Worker
 
 _LARGEST_BOUND = 1e100
 _SCOUTS = 128
+
+
+class NuError(ValueError):
+    """ν-SVC has no solution for this ν, or none but w = 0."""
 
 
 def scaled_bounds(C: float, weights: Array) -> Array:
@@ -40,7 +44,13 @@ def classification(ids: Array, signs: Array, bounds: Array, hard: bool = False) 
 
 def regression(ids: Array, targets: Array, bounds: Array, epsilon: float) -> Problem:
     """ε-SVR: β = α − α*."""
-    return Problem(ids, targets, -bounds, bounds, float(epsilon))
+    unit = _target_unit(targets, bounds)
+    return Problem(ids, targets, -bounds, bounds, float(epsilon), unit=unit)
+
+
+def _target_unit(targets: Array, bounds: Array) -> float:
+    """The training targets' standard deviation, if it is below 1."""
+    return min(float(targets[bounds > 0].std()) if bounds.any() else 0.0, 1.0) or 1.0
 
 
 def nu_classification(
@@ -50,7 +60,7 @@ def nu_classification(
     negative = signs < 0
     sizes, half = (weights[~negative].sum(), weights[negative].sum()), nu * weights.sum() / 2
     if half > min(sizes) * (1 + 1e-12):
-        raise ValueError(
+        raise NuError(
             f"specified nu is infeasible: for a pair of classes with weights {sizes[0]:g} and "
             f"{sizes[1]:g}, nu can be at most {2 * min(sizes) / sum(sizes):.4g}."
         )
@@ -68,15 +78,16 @@ def as_c_classification(problem: Problem, result: Result, largest_value: float) 
     total, report = float(np.abs(result.beta).sum()), result.report
     margin, bias = (result.biases[1] - result.biases[0]) / 2, sum(result.biases) / 2
     floor = 1e3 * sys.float_info.epsilon * total * largest_value
-    if report.status in ("max_iter", "max_time", "callback"):
+    if report.status in STOPPED:
         margin = max(margin, result.squared_norm / total, floor)
-    elif margin <= floor:
-        raise ValueError(
+    elif margin <= floor or result.zero:
+        raise NuError(
             "nu is too small for classes that overlap this much: the optimum is w = 0, which "
             "separates nothing. Use a larger nu, or a kernel that tells the classes apart."
         )
     signs = np.where(problem.groups, -1.0, 1.0)
     result.beta /= margin
+    result.tolerance /= margin
     result.residual = signs + result.residual / margin
     result.biases, result.squared_norm = (bias / margin, 0.0), result.squared_norm / margin**2
     result.weights = None if result.weights is None else result.weights / margin
@@ -88,11 +99,19 @@ def one_class(worker: Worker, ids: Array, weights: Array, nu: float) -> Problem:
     """The one-class SVM: 0 ≤ β ≤ weight, summing to ν times the total weight."""
     total, zeros = nu * float(weights.sum()), np.zeros(len(ids))
     start = _fill(weights, total, _rough_scores(worker, ids, weights))
-    return Problem(ids, zeros, zeros, weights, start=start, total=total)
+    unit = min(float(weights.mean()), 1.0)
+    return Problem(ids, zeros, zeros, weights, start=start, total=total, unit=unit)
 
 
 def inclusive_offset(problem: Problem, result: Result, tol: float) -> float:
     """The one-class bias at which every row below its bound is an inlier, rounding included."""
+    if result.zero:  # every point is on the boundary
+        return 0.0
+    if result.report.status in STOPPED:
+        # Rows below their bound may still lie far outside, so flag the share ν with the lowest scores.
+        order = np.argsort(-result.residual, kind="stable")
+        n_flagged = int(np.cumsum(problem.high[order]).searchsorted(problem.total, "right"))
+        return float(result.residual[order[min(n_flagged, len(order) - 1)]])
     below = result.residual.max(initial=result.biases[0], where=result.beta < problem.high)
     rounding = 4 * result.noise + 16 * sys.float_info.epsilon * abs(below)
     room = tol - result.report.violation - result.noise
@@ -111,6 +130,7 @@ def nu_regression(ids: Array, targets: Array, bounds: Array, nu: float) -> Probl
     return Problem(
         np.tile(ids, 2), np.tile(targets, 2), np.append(zeros, -bounds), np.append(bounds, zeros),
         start=np.append(start, -start), groups=np.arange(2 * n) >= n, tol_share=0.4,
+        unit=_target_unit(targets, bounds),
     )  # fmt: skip
 
 
@@ -138,7 +158,7 @@ def warm_started(problem: Problem, beta: Array) -> Problem:
 
 def _rough_scores(worker: Worker, ids: Array, coefficients: Array) -> Array:
     """A cheap estimate of K @ coefficients, up to scale, by which to guess the support vectors."""
-    if len(ids) < 4 * _SCOUTS:
+    if len(ids) < worker.trainer.settings.sizes.guessed_support:
         return scatter(len(ids))
     reach = np.cumsum(np.abs(coefficients))
     scouts = reach.searchsorted((np.arange(_SCOUTS) + scatter(_SCOUTS)) * reach[-1] / _SCOUTS)

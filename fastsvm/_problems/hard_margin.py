@@ -50,5 +50,9 @@ def _bound_margin(problem: Problem, result: Result) -> None:
     margins = problem.target * (problem.target - result.residual + result.biases[0])
     least = float(margins.min(initial=math.inf, where=problem.high > problem.low))
     report = result.report
-    report.primal = max(hard_primal(result.squared_norm, least), report.dual)
+    # The linear solver's w is not quite Σβx, and the margins are those of w.
+    squared_norm = (
+        result.squared_norm if result.weights is None else float(result.weights @ result.weights)
+    )
+    report.primal = max(hard_primal(squared_norm, least), report.dual)
     report.gap = report.primal - report.dual

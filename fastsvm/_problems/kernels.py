@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from .checks import as_features, check_finite
 # Relative to the diagonal: what computing the two halves apart in float32 can leave.
 _ALLOWED_ASYMMETRY = 1e-5
 _ROUNDING_ASYMMETRY = 1e-14
+# Likewise for one value from two calls, whose float32 distances may have cancelled differently.
+_ALLOWED_CHANGE = 1e-4
 _LARGEST_LOG_VALUE = 140  # the solver squares kernel values
 MAX_TABULATED_ROWS = 1000
 
@@ -146,7 +149,8 @@ def pack_training_rows(X: Any, kernel: Kernel, crew: Crew, centre: bool) -> Pack
             f"{skew:.3g}. If that is noise, use (K + K.T) / 2."
         )
     if kernel.name == "callable":
-        return CallableRows(evaluate, np.full(n, math.sqrt(largest))), largest, None
+        checked = _with_reference(evaluate, probes, values, largest)
+        return CallableRows(checked, np.full(n, math.sqrt(largest))), largest, None
     magnitudes = np.sqrt(diagonal if diagonal.min() > 0 else np.full(n, largest))
     # A column is much quicker to read as a row, which it equals if the skew is mere rounding.
     relative_skew = skew / (magnitudes.min() ** 2 or 1)
@@ -155,6 +159,32 @@ def pack_training_rows(X: Any, kernel: Kernel, crew: Crew, centre: bool) -> Pack
     given = PrecomputedRows(X.T, magnitudes)
     given.rounding += relative_skew
     return given, largest, None
+
+
+def _with_reference(
+    evaluate: Callable[[Array, Array], Array], probes: Array, values: Array, largest: float
+) -> Callable[[Array, Array], Array]:
+    """`evaluate`, with one known value computed again in every block.
+
+    A function that takes a scale from the samples in each call, such as their mean distance, defines
+    no single kernel matrix, and the solver could chase it for ever.
+    """
+    # Values at either extreme, such as an RBF kernel's 0 and 1, may not depend on such a scale.
+    sizes = np.abs(values)
+    i, j = np.unravel_index(np.argmax(sizes * (sizes.max() - sizes)), values.shape)
+
+    def checked(left: Array, right: Array) -> Array:
+        block = evaluate(np.append(left, probes[i]), np.append(right, probes[j]))
+        if not abs(block[-1, -1] - values[i, j]) <= _ALLOWED_CHANGE * largest:
+            raise ValueError(
+                f"The kernel function gave {values[i, j]:.6g} for the samples {probes[i]} and "
+                f"{probes[j]} in one call, and {block[-1, -1]:.6g} in another. It is called on "
+                "blocks of samples, so a value must depend on its two samples alone. Compute any "
+                'scale once, outside the function, or use kernel="precomputed".'
+            )
+        return block[:-1, :-1]
+
+    return checked
 
 
 def largest_value(log_magnitude: float, kernel: Kernel) -> float:

@@ -10,13 +10,19 @@ from typing import Any
 
 from .._solvers.report import Observer, Report
 
+# What is kept back is enough for a rough fit to a sample whose full fit takes a tenth of the time.
+SOLVING_SHARE = 0.85
+
 
 class Abandoned(Exception):
     """Unwinds a thread whose fit has already failed or been interrupted in another."""
 
 
 class Monitor:
-    """One time limit, callback and progress bar for all the problems of a fit."""
+    """One time limit, callback and progress bar for all the problems of a fit.
+
+    The solvers get `share` of `max_time`. The rest is kept for making a model of what they found.
+    """
 
     def __init__(
         self,
@@ -24,11 +30,13 @@ class Monitor:
         max_time: float | None = None,
         callback: Callable[[Report], Any] | None = None,
         verbose: int = False,
+        share: float = 1.0,
     ) -> None:
         self.started = time.perf_counter()
         self.stopped = False  # by the callback
         self.abandoned = False
-        self._deadline = self.started + (math.inf if max_time is None else max_time)
+        self.max_time = math.inf if max_time is None else float(max_time)
+        self._deadline = self.started + share * self.max_time
         self._tol, self._callback, self._verbose = tol, callback, verbose
         self._lock = threading.Lock()
         self._bar: Any = None
@@ -76,11 +84,11 @@ class Monitor:
         """Announce the problems of the whole fit. The first announcement stands."""
         self._n_expected = self._n_expected or n_problems
 
-    def finished(self, report: Report, n_problems: int = 1) -> None:
-        """Take the final report of a problem."""
-        if self.stopped and report.status == "max_time":
-            report.status = "callback"
-        if self._callback or self._verbose:
+    def finished(self, *reports: Report, n_problems: int = 1) -> None:
+        """Take final reports, each of `n_problems`."""
+        for report in reports if self._callback or self._verbose else ():
+            if self.stopped and report.status == "max_time":
+                report.status = "callback"
             with self._lock:
                 self._n_done += n_problems
                 self._first_violation = 0.0

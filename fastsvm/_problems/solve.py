@@ -18,7 +18,7 @@ from .checks import as_signs, as_vector, as_weights, check_two_classes
 from .formulations import classification, scaled_bounds, warm_started
 from .kernels import as_inputs, resolve_kernel
 from .monitor import Monitor
-from .outcome import warn_unless_converged
+from .outcome import CLASSIFIER_REMEDY, warn_of_zero_planes, warn_unless_converged
 from .parameters import check_parameters, solver_settings
 from .trainer import Trainer
 
@@ -84,7 +84,8 @@ def solve(
         A start, such as an earlier solution. It is repaired if it is infeasible, and may be
         shorter than y if rows were appended.
 
-    The other parameters are those of `fastsvm.SVC`.
+    The other parameters are those of `fastsvm.SVC`. If a limit stops the solver, α is as far as it
+    got: feasible, and a start for another call.
 
     Raises
     ------
@@ -105,6 +106,7 @@ def solve(
         result = trainer.worker.solve(problem)
         monitor.finished(result.report)
     warn_unless_converged(result.report, tol, X, resolved)
+    warn_of_zero_planes([result.zero > 0], CLASSIFIER_REMEDY)
     found = np.zeros(n_rows(X))
     found[problem.ids] = np.abs(result.beta)
     return Solution(found, result.biases[0], np.flatnonzero(found), result.weights, result.report)

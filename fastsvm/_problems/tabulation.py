@@ -11,7 +11,7 @@ from .._solvers.problem import Problem
 from .worker import Worker
 
 _MAX_ROWS = 16_384  # a gigabyte
-_ONE_IN, _LEAST_SAMPLE = 8, 50
+_ONE_IN = 8
 # Nominal nanoseconds for each value: to make room for it and mirror it, and to read it.
 _STORING, _READING = 0.8, 0.4
 
@@ -22,7 +22,7 @@ def suits_table(worker: Worker, softest: Callable[[], Problem], n: int, n_proble
     The answer rests on counts, and not on free memory, so that it is the same in every run.
     """
     rows = worker.trainer.packed()[0]
-    if not rows.has_single or not _ONE_IN * _LEAST_SAMPLE <= n <= _MAX_ROWS:
+    if not rows.has_single or not worker.trainer.settings.sizes.stored_matrix <= n <= _MAX_ROWS:
         return False
     # Without a table a needed value is computed for every problem, or once and then cached. Warm
     # starts and larger penalties need about half as many as the softest problem.
@@ -43,7 +43,8 @@ def _support_share(worker: Worker, problem: Problem) -> float:
         low,
         high,
         problem.epsilon,
+        unit=problem.unit,
         audited=False,
         rough=True,
     )
-    return float(np.mean(worker.smo().solve(sample, seconds).beta != 0))
+    return float(np.mean(worker.smo().solve(sample, worker.trainer.settings, seconds).beta != 0))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ from .._kernel.frame import design_rows
 from .._kernel.kernel import Kernel
 from .._kernel.table import KernelTable
 from .._solvers.blas import serial_blas
-from .._solvers.problem import Problem, Result, Settings
+from .._solvers.problem import Settings
 from .._solvers.smo import largest_block
 from .kernels import Packed, largest_value, pack_training_rows
 from .monitor import Monitor
@@ -26,8 +26,6 @@ from .worker import Worker
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
-
-_SERIES_ROWS = 600
 
 
 class Trainer:
@@ -130,53 +128,19 @@ class Trainer:
 
     def suits_series(self, n_problems: int, n_rows: int) -> bool:
         """Whether problems this many and small are better solved without Python between them."""
-        watched = self.monitor.can_stop_early or self.monitor.observer
         return (
-            n_problems > 2
-            and n_rows <= _SERIES_ROWS
-            and self.kernel.name != "linear"
-            and not watched
+            n_problems > 2 and n_rows <= self.settings.sizes.series and self.kernel.name != "linear"
         )
 
-    def solve_all(
-        self,
-        pose: Callable[[Worker, Item], Problem],
-        conclude: Callable[[Worker, Item, Problem, Result], Answer],
-        items: Sequence[Item],
-        sizes: Sequence[float],
-    ) -> list[Answer]:
-        """Solve a problem for each item. Under a time limit, each first gets a fair share of it."""
-        self.monitor.expect(len(items))
-        share = math.inf
-        if len(items) > 1:
-            share = 0.7 * self.monitor.seconds_left() / len(items)
-
-        def begin(worker: Worker, item: Item) -> tuple[bool, Any]:
-            problem = pose(worker, item)
-            result = worker.solve(problem, share)
-            if result.report.status == "max_time" and share < math.inf:
-                return False, (item, problem, result)
-            return True, end(worker, item, problem, result)
-
-        def resume(worker: Worker, paused: tuple[Item, Problem, Result]) -> Answer:
-            item, problem, result = paused
-            if self.monitor.seconds_left():
-                result = worker.solve(
-                    replace(problem, start=result.beta, steps_done=result.report.iterations)
-                )
-            return end(worker, item, problem, result)
-
-        def end(worker: Worker, item: Item, problem: Problem, result: Result) -> Answer:
-            answer = conclude(worker, item, problem, result)
-            self.monitor.finished(result.report)
-            return answer
-
-        begun = self.map(begin, items, sizes)
-        paused = [state for done, state in begun if not done]
-        resumed = iter(
-            self.map(resume, paused, (len(state[1].ids) for state in paused)) if paused else ()
-        )
-        return [state if done else next(resumed) for done, state in begun]
+    @contextmanager
+    def limited_by(self, settings: Settings, monitor: Monitor) -> Iterator[None]:
+        """Solve with another tolerance and other limits for a while."""
+        usual = self.settings, self.monitor
+        self.settings, self.monitor = settings, monitor
+        try:
+            yield
+        finally:
+            self.settings, self.monitor = usual
 
 
 def _apply(job: Callable[[Worker, Item], Answer], item: Item, worker: Worker) -> Answer:

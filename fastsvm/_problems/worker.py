@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -17,9 +17,9 @@ from .._kernel.given import PrecomputedRows
 from .._kernel.rows import Rows
 from .._kernel.table import KernelTable
 from .._solvers.linear import LinearSolver
-from .._solvers.problem import Problem, Result
+from .._solvers.problem import STOPPED, Problem, Result, shows_optimum
 from .._solvers.shard import Shard
-from .._solvers.smo import SmoSolver
+from .._solvers.smo import Run, SmoSolver, largest_block
 from .._solvers.variables import Variables
 from .hard_margin import conclude_hard_problem
 from .kernels import MAX_TABULATED_ROWS
@@ -27,12 +27,7 @@ from .kernels import MAX_TABULATED_ROWS
 if TYPE_CHECKING:
     from .trainer import Trainer
 
-# Up to this many rows, going on from `tol` to the rounding floor takes about a millisecond.
-EXACT_ROWS = 500
-# Under the linear kernel: up to the first, SMO is the quickest way unless C‖x‖² makes it crawl.
-# Up to
-# the second, it is the quickest for wide problems that defeat coordinate descent.
-_FEW_ROWS, _AFFORDABLE_ROWS = 1000, 50_000
+# Past this C‖x‖², SMO is slow under the linear kernel however few the rows.
 _CRAWLING_PRODUCT = 1e4
 _FAILURES = ("precision_limit", "stalled")
 
@@ -45,17 +40,15 @@ class Worker:
     ) -> None:
         self.trainer, self.crew, self._cache_share, self.table = trainer, crew, cache_share, table
         self._smo: SmoSolver | None = None
-        self._deadline = math.inf
 
     def release(self) -> None:
         """Give up the kernel cache and the threads, until they are needed again."""
         self._smo = None
         self.crew.dismiss()
 
-    def solve(self, problem: Problem, max_seconds: float = math.inf) -> Result:
+    def solve(self, problem: Problem) -> Result:
         """Solve within the fit's limits. Raises NotSeparableError for an unbounded problem."""
         trainer = self.trainer
-        self._deadline = time.perf_counter() + max_seconds
         if problem.hard and not trainer.kernel.is_semidefinite:
             raise ValueError(
                 f"C=inf needs a positive semidefinite kernel, and this {trainer.kernel.name} "
@@ -77,42 +70,51 @@ class Worker:
         )
         if problem.hard:
             conclude_hard_problem(problem, result, trainer.n_rows, self.squared_norm)
+        report = result.report
+        if report.status == "imprecise_alpha" and not shows_optimum(report, trainer.settings.tol):
+            report.status = "precision_limit"
         return result
 
     def _solve_linear(self, problem: Problem) -> Result:
-        n, X = len(problem.ids), self.trainer.X
+        n, X, sizes = len(problem.ids), self.trainer.X, self.trainer.settings.sizes
         is_wide = n <= (X.nnz / X.shape[0] if is_sparse(X) else X.shape[1])
         if problem.intercept is not None:
-            tabulated = is_wide and X.shape[0] <= MAX_TABULATED_ROWS
-            return self._by_linear_solver(self._started_by_smo(problem) if tabulated else problem)
+            if is_wide and X.shape[0] <= MAX_TABULATED_ROWS and (start := self._smo_start(problem)):
+                return _handed_over(
+                    start, self._by_linear_solver, replace(problem, start=start.beta)
+                )
+            return self._by_linear_solver(problem)
         bound = (problem.high - problem.low).max()
-        if (is_wide and n <= 3 * _FEW_ROWS) or (
-            n <= _FEW_ROWS and bound * self.trainer.packed()[1] < _CRAWLING_PRODUCT
+        if (is_wide and n <= 3 * sizes.linear_smo) or (
+            n <= sizes.linear_smo and bound * self.trainer.packed()[1] < _CRAWLING_PRODUCT
         ):
             result = self._by_smo(problem)
-            return self._by_linear_solver(problem) if result.report.status in _FAILURES else result
-        result = self._by_linear_solver(problem, persist=n > _AFFORDABLE_ROWS)
-        if result.report.status == "stalled":
-            result = self._by_smo(replace(problem, start=result.beta))
-        return (
-            self._by_linear_solver(problem)
-            if result.report.method == "smo" and result.report.status in _FAILURES
-            else result
-        )
+        else:
+            result = self._by_linear_solver(problem, persist=n > sizes.wide_linear_smo)
+            if result.report.status == "stalled":
+                result = _handed_over(result, self._by_smo, replace(problem, start=result.beta))
+        if result.report.method != "smo" or result.report.status not in _FAILURES:
+            return result
+        again = _handed_over(result, self._by_linear_solver, problem)
+        if again.report.status in STOPPED and again.report.dual < result.report.dual:
+            result.report.status, result.report.seconds = again.report.status, again.report.seconds
+            result.report.iterations = again.report.iterations
+            return result
+        return again
 
     def _by_linear_solver(self, problem: Problem, persist: bool = True) -> Result:
         trainer, design = self.trainer, self.trainer.design()
         solver = LinearSolver(
-            design, trainer.squared_norms(), self.crew, trainer.settings,
-            trainer.n_rows <= EXACT_ROWS, self._seconds_left(), trainer.monitor.observer,
+            design, trainer.squared_norms(), self.crew, trainer.settings, self._polishing,
+            self._seconds_left(), trainer.monitor.observer,
         )  # fmt: skip
-        return _unshifted(solver.solve(problem, persist), design.shift)
+        return _unshifted(_without_noise(problem, solver.solve(problem, persist)), design.shift)
 
     def _by_smo(self, problem: Problem) -> Result:
         trainer = self.trainer
         result, (_, largest, shift) = self._run_smo(problem), trainer.packed()
         if trainer.kernel.name != "linear":
-            return result
+            return _without_noise(problem, result)
         assert shift is not None
         result.weights = trainer.combine(problem.ids, result.beta, self.crew)
         # Whoever sums the rows with another shift, or none, meets rounding and what is left of Σβ.
@@ -126,10 +128,20 @@ class Worker:
             and result.report.violation + result.noise > trainer.settings.tol
         ):
             result.report.status = "imprecise_alpha"
-        return _unshifted(result, shift)
+        return _unshifted(_without_noise(problem, result), shift)
 
     def _run_smo(self, problem: Problem) -> Result:
-        return self.smo().solve(problem, self._seconds_left(), self.trainer.monitor.observer)
+        trainer = self.trainer
+        return self.smo().solve(
+            problem, trainer.settings, self._seconds_left(), trainer.monitor.observer
+        )
+
+    def solve_series(self, problem: Problem, ends: Array) -> tuple[Array, list[Run]]:
+        """As `SmoSolver.solve_series`, within the fit's limits."""
+        settings, monitor = self.trainer.settings, self.trainer.monitor
+        return self.smo().solve_series(
+            problem, ends, settings, monitor.seconds_left(), monitor.observer
+        )
 
     def smo(self) -> SmoSolver:
         """The SMO solver on the trainer's packed rows."""
@@ -138,15 +150,15 @@ class Worker:
             self._smo = self._new_smo(Shard(rows, self.crew, int(budget), self.table), rows)
         return self._smo
 
-    def _started_by_smo(self, problem: Problem) -> Problem:
-        """A problem without the equality, starting from SMO's solution on its whole kernel matrix.
+    def _smo_start(self, problem: Problem) -> Result | None:
+        """For a problem without the equality: SMO's solution, if the whole kernel matrix is stored.
 
         Two more variables with zero rows take up whatever the others sum to. One only rises and
         the other only falls, and their targets cancel what ε would charge them.
         """
         rows, n = self.trainer.packed()[0], len(problem.ids)
         if not isinstance(rows, PrecomputedRows) or problem.intercept is None:
-            return problem
+            return None
         table = np.pad(rows.values[np.ix_(problem.ids, problem.ids)] + problem.intercept**2, (0, 2))
         table[np.diag_indices(n)] += 0.0 if problem.diagonal is None else problem.diagonal
         start = np.zeros(n) if problem.start is None else problem.start
@@ -154,22 +166,34 @@ class Worker:
         slackened = Problem(
             np.arange(n + 2), np.append(problem.target, (epsilon, -epsilon)),
             np.append(problem.low, (0, -math.inf)), np.append(problem.high, (math.inf, 0)), epsilon,
-            np.append(start, (max(slack, 0), min(slack, 0))),
+            np.append(start, (max(slack, 0), min(slack, 0))), unit=problem.unit,
         )  # fmt: skip
         rows = PrecomputedRows(table, np.sqrt(table.diagonal()))
         solver = self._new_smo(Shard(rows, self.crew, 0), rows)
-        return replace(problem, start=solver.solve(slackened, self._seconds_left()).beta[:n].copy())
+        # These models count passes over the rows, and a pair step visits two of them.
+        settings, pass_steps = self.trainer.settings, (n + 1) // 2
+        settings = replace(
+            settings, max_iter=min(max(settings.max_iter * pass_steps, -1), sys.maxsize // 2)
+        )
+        result = solver.solve(slackened, settings, self._seconds_left())
+        result.beta, result.report.history = result.beta[:n].copy(), None
+        result.report.iterations = math.ceil(result.report.iterations / pass_steps)
+        return result
 
     def _new_smo(self, variables: Variables, rows: Rows) -> SmoSolver:
         trainer = self.trainer
         return SmoSolver(
-            variables, self.crew, trainer.settings,
+            variables, self.crew, largest_block(trainer.settings),
             typical_value=rows.typical_value(), semidefinite=trainer.kernel.is_semidefinite,
-            polishing=trainer.n_rows <= EXACT_ROWS,
+            polishing=self._polishing,
         )  # fmt: skip
 
+    @property
+    def _polishing(self) -> bool:
+        return self.trainer.n_rows <= self.trainer.settings.sizes.exact
+
     def _seconds_left(self) -> float:
-        return min(self._deadline - time.perf_counter(), self.trainer.monitor.seconds_left())
+        return self.trainer.monitor.seconds_left()
 
     def expand(
         self, ids: Array, sources: Array, coefficients: Array, precise: bool = True
@@ -186,6 +210,35 @@ class Worker:
             return float(np.square(self.trainer.combine(ids, beta, self.crew)).sum())
         rounding = sys.float_info.epsilon * self.trainer.packed()[0].typical_value()
         return max(float((beta * self.expand(ids, ids, beta)).sum()), rounding * float(beta @ beta))
+
+
+def _handed_over(earlier: Result, solve: Callable[[Problem], Result], problem: Problem) -> Result:
+    """Another solver's result, whose limit on steps and whose report cover the earlier one's too."""
+    result = solve(replace(problem, steps_done=earlier.report.iterations))
+    before, report = earlier.report, result.report
+    result.work += earlier.work
+    report.seconds += before.seconds
+    report.kernel_values += before.kernel_values
+    report.cached_values += before.cached_values
+    if report.history is not None:
+        report.history[:, 0] += before.seconds
+        if before.history is not None:
+            report.history = np.vstack((before.history, report.history))
+    return result
+
+
+def _without_noise(problem: Problem, result: Result) -> Result:
+    """If the optimum is w = 0, make it exactly that. β stays, since it is the certificate."""
+    if result.zero:
+        result.residual, result.squared_norm = problem.target.copy(), 0.0
+        result.biases = exact_bias(result.biases[0], result.zero), result.biases[1]
+        result.weights = None if result.weights is None else np.zeros_like(result.weights)
+    return result
+
+
+def exact_bias(bias: float, zero: float) -> float:
+    """Zero for a bias that differs from it only by `Result.zero`, so that its sign is not noise."""
+    return 0.0 if abs(bias) <= zero else bias
 
 
 def _unshifted(result: Result, shift: Array) -> Result:

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from .._kernel.crew import Crew
 from .._kernel.design import Design
 from .plane_state import PlaneState
@@ -9,4 +11,5 @@ def descend(
     goal: float,
     max_passes: float,
     max_seconds: float,
+    observer: Callable[[float, float, float], bool] | None,
 ) -> float: ...

@@ -5,7 +5,7 @@ One variable at a time takes its exact step, with w = Σβx kept up to date (Hsi
 the sum's present error, and each pass makes that the new multiplier.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint64_t
 from libcpp.vector cimport vector
 
@@ -33,10 +33,13 @@ cdef inline Index _random_below(uint64_t* state, Index n) noexcept nogil:
     return <Index>((state[0] >> 11) * (1.0 / 9007199254740992.0) * n)
 
 
-def descend(Design design not None, Crew crew not None, state, double goal, double max_passes, double max_seconds):
+def descend(
+    Design design not None, Crew crew not None, state, double goal, double max_passes, double max_seconds, observer
+):
     """Improve state.beta and state.z until the violation seen in a pass over all rows is within `goal`.
 
-    Returns the work done, in passes over all rows.
+    Returns the work done, in passes over all rows. After each such pass, `observer` gets that work, the
+    violation seen and the dual objective, and ends the descent by returning a true value.
     """
     problem = state.problem
     cdef Index n = len(problem.ids), last = design.n_features, n_active, k
@@ -57,7 +60,7 @@ def descend(Design design not None, Crew crew not None, state, double goal, doub
     cdef uint64_t seed = state.n_steps + 1
     cdef vector[Coordinate] coordinates
     cdef Coordinate* each
-    cdef bint sees_all
+    cdef bint sees_all, is_observed = observer is not None
     coordinates.reserve(n)
     with nogil:
         for k in range(n):
@@ -101,12 +104,26 @@ def descend(Design design not None, Crew crew not None, state, double goal, doub
             if sees_all:
                 if top - bottom <= goal:
                     break
+                if is_observed:
+                    with gil:
+                        if observer(passes, top - bottom, _dual(each, n, z, last + (not has_equality), epsilon)):
+                            break
                 checkpoint = max(0.03 * (top - bottom), 0.7 * goal)
             elif top - bottom <= checkpoint:  # look at the rows set aside before going further
                 n_active, old_top, old_bottom = n, INFINITY, -INFINITY
         for k in range(n):
             beta[each[k].variable] = each[k].beta
     return passes
+
+
+cdef double _dual(const Coordinate* each, Index n, const double* z, Index width, double epsilon) noexcept nogil:
+    cdef double dual = 0
+    cdef Index k
+    for k in range(n):
+        dual += (each[k].target - 0.5 * each[k].diagonal * each[k].beta) * each[k].beta - epsilon * fabs(each[k].beta)
+    for k in range(width):
+        dual -= 0.5 * z[k] * z[k]
+    return dual
 
 
 cdef inline double _step(Coordinate* each, double residual, double epsilon) noexcept nogil:

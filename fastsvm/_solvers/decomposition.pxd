@@ -21,20 +21,26 @@ cdef struct Moment:
 cdef struct Summary:
     double biases[MAX_GROUPS]
     double squared_norm, dual, gap
+    double tolerance  # the violation that the solver aimed for
+    double zero  # if w = 0, the rounding error of a score; otherwise 0
 
 
 @cython.final
 cdef class Decomposition:
     cdef public double tol, max_seconds, objective_limit
+    cdef public double unit, n_deviations  # `tol` shrinks with the unit, and with this many of the scores' deviations
     cdef public Index first_step, max_steps
+    cdef public Index least_scouted  # the fewest variables for which a sample is solved first
+    cdef public bint sums_to_zero  # whether Σβ = 0
     cdef public bint shrinking
     cdef public bint polishes  # whether to go on from `tol` to the rounding floor
     cdef public bint relative  # whether `tol` is in halves of the distance between two groups' biases
     cdef public bint audits  # if not, the solver audits only where float32's error could be near `tol`
-    cdef public object observer  # called before each round; a true result stops the solver
+    cdef public object observer  # called between rounds; a true result stops the solver
 
     cdef readonly Index n_steps, n_rounds
     cdef readonly double violation, noise
+    cdef readonly double work  # nominal nanoseconds, whatever the cache held
 
     cdef Variables variables
     cdef Crew crew
@@ -44,6 +50,10 @@ cdef class Decomposition:
     cdef Outcome outcome
     cdef Survey survey
     cdef double objective, scale, allowance, started, first_work
+    cdef double scaled_tol  # `tol` in the problem's own scale, as last measured
+    cdef double score_size, zero_size
+    cdef double unobserved_work
+    cdef double claimed_gain, checked_objective  # since, and at, the last check of progress
     cdef bint precise  # whether pair steps and updates need float64 at present
     cdef bint polishing
     cdef bint has_guessed  # whether some rows are frozen by the boundary of a sample
@@ -62,6 +72,11 @@ cdef class Decomposition:
     cdef int _confirm(self) except -1 nogil
     cdef int _stop_at_limits(self) except -1 nogil
     cdef int _observe(self) except -1 with gil
+    cdef bint _is_observed_now(self) noexcept nogil
+    cdef int _is_cycling(self) except -1 nogil
+    cdef int _measure_scale(self) except -1 nogil
+    cdef double _margin(self) noexcept nogil
+    cdef bint _keeps_promise(self) noexcept nogil
     cdef int _look(self) except -1 nogil
     cdef int _thaw(self) except -1 nogil
     cdef int _audit(self) except -1 nogil

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import Any
 
 from .._arrays import Array
 from .._kernel.crew import Crew
@@ -8,6 +9,10 @@ class Decomposition:
     tol: float
     max_seconds: float
     objective_limit: float
+    unit: float
+    n_deviations: float
+    least_scouted: int
+    sums_to_zero: bool
     first_step: int
     max_steps: int
     shrinking: bool
@@ -19,7 +24,8 @@ class Decomposition:
     n_rounds: int
     violation: float
     noise: float
+    work: float
     def __init__(self, variables: Variables, crew: Crew, max_block: int) -> None: ...
     def solve(self, n_variables: int, scale: float) -> str: ...
-    def measure(self) -> tuple[tuple[float, float], float, float, float]: ...
+    def measure(self) -> dict[str, Any]: ...
     def moments(self) -> Array: ...

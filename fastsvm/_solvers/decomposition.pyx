@@ -18,6 +18,7 @@ from .block cimport Block
 from .finish cimport ActiveSet, finish_work
 from .pacing cimport Pacing
 from .slopes cimport MAX_BLOCK, MAX_GROUPS, SINGLE_ALLOWANCE, middle
+from .spread cimport Spread, scaled_tolerance, score_scale, score_size, zero_size
 from .totals cimport Totals, bias_within
 from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Audit, Scope, Variables
 
@@ -32,8 +33,14 @@ cdef double LAZY_SHARE = 0.4
 # Of the violation. Nearer rows would often be needed again.
 cdef double IDLE_MARGIN = 0.6
 cdef Index STEPS_PER_MEMBER = 4
-cdef Index SCOUTED_ROWS = 4000, SCOUTED_ONE_IN = 8, SCOUTING_ROUNDS = 12
+cdef Index SCOUTED_ONE_IN = 8, SCOUTING_ROUNDS = 12
 cdef Index MAX_IDLE_ROUNDS = 30, MAX_IDLE_AUDITS = 6, MAX_POLISHING_ROUNDS = 6, HISTORY_ROWS = 512
+# A report costs nominal nanoseconds: these for each variable, and these for Python. Solving goes on
+# for this many times as long between two reports, so that watching a fit barely slows it.
+cdef double REPORT_COST = 8, CALL_COST = 10e3, WORK_PER_REPORT = 40
+# Once the tolerance is below this share of `tol`, float32's errors in any row could distort the scale.
+cdef double BLURRED_SHARE = 0.01
+cdef Index FIRST_PROGRESS_CHECK = 512  # rounds, which few fits reach
 
 
 @cython.final
@@ -41,7 +48,7 @@ cdef class Decomposition:
     """Solves whichever problem `variables` holds. The public attributes are its settings."""
 
     def __init__(self, Variables variables not None, Crew crew not None, Index max_block):
-        self.variables, self.crew, self.block = variables, crew, Block()
+        self.variables, self.crew, self.block, self.unobserved_work = variables, crew, Block(), INFINITY
         self.active_set, self.pacing = ActiveSet(self.block, crew), Pacing(variables, min(max_block, MAX_BLOCK))
 
     def solve(self, Index n_variables, double scale):
@@ -67,7 +74,7 @@ cdef class Decomposition:
         """Solve a sample roughly first. Its boundary spares the other rows the first, wild rounds."""
         cdef double below, above
         cdef bint is_cold = self.survey.size == 0 and self.variables.n_groups == 1
-        if not is_cold or self.variables.caches or self.survey.n_active < SCOUTED_ROWS or not self.shrinking:
+        if not is_cold or self.variables.caches or self.survey.n_active < self.least_scouted or not self.shrinking:
             return 0
         if not self.variables.sample(SCOUTED_ONE_IN):
             return 0
@@ -89,6 +96,7 @@ cdef class Decomposition:
         # Idle rounds try the exact finish now and then, as the one cure there is.
         self.pacing.finishing = self.pacing.finishing or self.polishing or self.n_idle_rounds % 8 == 4
         cdef bint exactly = self.pacing.finishing
+        cdef double work_before = self.pacing.work
         cdef Index max_steps = self.max_steps - self.n_steps if self.max_steps >= 0 else 1 << 30
         if exactly and self._drift_error() > 0.1 * self._final_goal():
             self._audit()
@@ -106,6 +114,8 @@ cdef class Decomposition:
         cdef bint is_short = self.block.exposure[0] * self.block.distance() < 0.5 * self._final_goal()
         self.variables.move(self.block, self.block.precise and not (is_short and self.variables.has_single))
         self._look()
+        self.work += self.pacing.work - work_before
+        self.unobserved_work += self.pacing.work - work_before
         return self._count_round()
 
     cdef int _take_pair_steps(self, Index max_steps) except -1 nogil:
@@ -161,7 +171,13 @@ cdef class Decomposition:
             self._thaw()
             if self.violation > max(self._goal(), 0 if self.polishing else self._tolerance()):
                 return 0
+        self._measure_scale()
+        # An audit now would be wasted, since the scale has turned out to need more rounds.
+        if self.violation > max(self._goal(), self._tolerance()):
+            return 0
         self._audit()
+        if self.scaled_tol < self.tol:
+            self._measure_scale()
         if self._is_within_tolerance():
             self.polishing = self.polishing_rounds_left > 0 and self.violation > 16 * self._floor()
             self.outcome = RUNNING if self.polishing else CONVERGED
@@ -169,7 +185,20 @@ cdef class Decomposition:
         self.n_idle_audits = 0 if self.violation < 0.7 * self.least_audited else self.n_idle_audits + 1
         self.least_audited = min(self.least_audited, self.violation)
         if self.violation <= self._final_goal():
-            self.outcome = PRECISION_LIMIT
+            self.outcome = CONVERGED if self._keeps_promise() else PRECISION_LIMIT
+        return 0
+
+    cdef int _measure_scale(self) except -1 nogil:
+        """Tighten the tolerance to the scale of the present scores. No variable may be frozen."""
+        cdef Spread sums
+        self.variables.spread(0, &sums)
+        self.variables.spread(sums.scores / max(sums.count, 1), &sums)
+        self.score_size = score_size(&sums, self.sums_to_zero)
+        self.zero_size = zero_size(&sums, self._floor(), self.scale)
+        self.scaled_tol = scaled_tolerance(
+            self.tol, self.unit * self._margin(), score_scale(&sums, self.sums_to_zero, self.n_deviations),
+            self.violation, self.zero_size,
+        ) / (self._margin() or 1)
         return 0
 
     cdef int _stop_at_limits(self) except -1 nogil:
@@ -186,6 +215,7 @@ cdef class Decomposition:
             self.polishing, self.pacing.finishing = False, False
             self.polishing_rounds_left, self.n_idle_rounds, self.n_idle_audits = 0, 0, 0
             return 1
+        stuck = stuck or self._is_cycling()
         if self.objective >= self.objective_limit:
             self.outcome = UNBOUNDED
         elif 0 <= self.max_steps <= self.n_steps:
@@ -194,20 +224,44 @@ cdef class Decomposition:
             self.outcome = MAX_TIME
         elif stuck:
             self.outcome = STALLED
-        elif self.observer is not None and self.n_rounds and self._observe():
+        elif self._is_observed_now() and self._observe():
             self.outcome = CALLBACK
         else:
             return 0
         self._thaw()
         if stuck or self.violation <= self._tolerance():
+            self._measure_scale()
             self._audit()
-            if self._is_within_tolerance():
+            self._measure_scale()
+            if self._is_within_tolerance() or self.outcome == STALLED and self._keeps_promise():
                 self.outcome = CONVERGED
             elif self.outcome == STALLED and self._is_near_floor():
                 self.outcome = PRECISION_LIMIT
         return 1
 
+    cdef int _is_cycling(self) except -1 nogil:
+        """Whether the objective lacks the gains that the steps claimed, at each doubling of the rounds.
+
+        Given kernel values that are noisy or not quite symmetric let every step gain for ever.
+        """
+        cdef Totals totals
+        cdef double biases[MAX_GROUPS]
+        if self.variables.has_single or self.n_rounds < FIRST_PROGRESS_CHECK or self.n_rounds & (self.n_rounds - 1):
+            return False
+        self._thaw()
+        biases = [0, 0]
+        self.variables.total(biases, &totals)
+        cdef double objective = totals.linear - 0.5 * totals.quadratic, claimed = self.claimed_gain
+        cdef double gain = objective - self.checked_objective
+        self.claimed_gain, self.checked_objective = 0, objective
+        return claimed > 0 and gain < 0.1 * claimed - self.noise * self.survey.size
+
+    cdef bint _is_observed_now(self) noexcept nogil:
+        cdef double cost = REPORT_COST * (self.survey.n_active + self.survey.n_frozen) + CALL_COST
+        return self.observer is not None and self.n_rounds and self.unobserved_work >= WORK_PER_REPORT * cost
+
     cdef int _observe(self) except -1 with gil:
+        self.unobserved_work = 0
         return bool(self.observer())
 
     cdef int _look(self) except -1 nogil:
@@ -227,7 +281,7 @@ cdef class Decomposition:
 
     cdef int _audit(self) except -1 nogil:
         cdef Audit audit
-        cdef Scope scope = EVERY_ROW if self.polishes else DECIDING
+        cdef Scope scope = EVERY_ROW if self.polishes or self.scaled_tol < BLURRED_SHARE * self.tol * self.unit else DECIDING
         # The harder the problem, the more float32 blurs the objectives, and the less this adds.
         cdef double n_values = <double>self.survey.n_support * (self.survey.n_support - self.survey.n_free)
         cdef double work = DOUBLE_COST * self.variables.value_cost * n_values
@@ -244,8 +298,15 @@ cdef class Decomposition:
     cdef inline double _centre(self, int group) noexcept nogil:
         return middle(self.survey.top[group], self.survey.bottom[group])
 
+    cdef double _margin(self) noexcept nogil:
+        """The unit of `tol`."""
+        return 0.5 * fabs(self._centre(0) - self._centre(1)) if self.relative else 1
+
+    cdef bint _keeps_promise(self) noexcept nogil:
+        return self.violation + self.noise <= self.tol * self._margin()
+
     cdef double _tolerance(self) noexcept nogil:
-        return self.tol * (0.5 * fabs(self._centre(0) - self._centre(1)) if self.relative else 1)
+        return self.scaled_tol * self._margin()
 
     cdef bint _is_within_tolerance(self) noexcept nogil:
         return self.violation + self.noise <= self._tolerance()
@@ -272,7 +333,7 @@ cdef class Decomposition:
         cdef double biases[MAX_GROUPS]
         self.outcome, self.started = RUNNING, seconds_now()
         self.n_steps = self.first_step
-        self.has_guessed = False
+        self.has_guessed, self.scaled_tol, self.score_size = False, self.tol * self.unit, INFINITY
         self.n_rounds = self.n_idle_rounds = self.n_idle_audits = 0
         self.least_violation = self.least_audited = INFINITY
         self.noise, self.objective, self.precise = 0, 0, not self.variables.has_single
@@ -289,6 +350,8 @@ cdef class Decomposition:
             biases = [0, 0]
             self.variables.total(biases, &totals)
             self.objective = totals.linear - 0.5 * totals.quadratic
+        self.claimed_gain, self.checked_objective = 0, self.objective
+        self.work = self.variables.value_cost * n_variables * self.survey.n_support
         self.history.push_back(self.moment())
         return 0
 
@@ -297,6 +360,7 @@ cdef class Decomposition:
         self.n_rounds += 1
         self.n_steps += self.block.n_steps
         self.objective += self.block.gain
+        self.claimed_gain += self.block.gain
         # A level violation is normal while variables travel to their bounds. A round is idle only
         # if the objective stands still too.
         self.n_idle_rounds += 1
@@ -326,13 +390,15 @@ cdef class Decomposition:
         self.variables.total(out.biases, &totals)
         out.dual = self.objective if self.survey.n_frozen else totals.linear - 0.5 * totals.quadratic
         out.squared_norm, out.gap = totals.quadratic, max(totals.gap, 0)
+        out.tolerance = self._tolerance()
+        out.zero = self.zero_size if self.outcome == CONVERGED and self.score_size <= self.zero_size else 0
         return 0
 
     def measure(self):
-        """The biases, βᵀKβ, the dual objective and the gap. Frozen rows count as they last were."""
+        """The fields of a `Summary`. Frozen rows count as they last were."""
         cdef Summary found
         self.summarise(&found)
-        return (found.biases[0], found.biases[1]), found.squared_norm, found.dual, found.gap
+        return found
 
     def moments(self):
         """Seconds, steps, violation and dual objective: a row for each recorded round, and the end."""

@@ -7,7 +7,6 @@ converged by the time it has cost as much as Newton's method would, that method 
 from __future__ import annotations
 
 import math
-import sys
 import time
 from dataclasses import replace
 
@@ -20,14 +19,16 @@ from .coordinate import descend
 from .curvature import FactoredCurvature, IteratedCurvature
 from .newton import ProximalNewton
 from .plane_state import PlaneState
-from .problem import ROUGH_TOL, Problem, Result, Settings
+from .problem import ROUGH_TOL, STOPPED, Problem, Result, Settings, Sizes, shows_optimum
 from .report import Observer, Report
 
 _MAX_FACTORED_FEATURES = 3000
 _MAX_PASSES = 300
 _MAX_IDLE_STEPS = 12
 # A plane fitted to a sample helps only if the sample has many rows for each feature.
-_SAMPLE_SHARE, _LEAST_SAMPLE, _ROWS_PER_FEATURE = 1 / 8, 500, 15
+_SAMPLE_SHARE, _ROWS_PER_FEATURE = 1 / 8, 15
+# Σ|β| should be about the same for the sample and for all the rows, whose plane is a little worse.
+_MAX_GUESS_GROWTH = 8
 # Σα‖x‖² in units of the margin. Past it, the margin is under 1e-10 of the data's radius.
 _RESOLVABLE = 1e20
 
@@ -47,6 +48,7 @@ class LinearSolver:
     ) -> None:
         self._design, self._squared_norms, self._crew = design, squared_norms, crew
         self._tol, self._max_iter, self._polishing = settings.tol, settings.max_iter, polishing
+        self._least_sample = settings.sizes.newton_sample
         self._deadline, self._observer = time.perf_counter() + max_seconds, observer
 
     def solve(self, problem: Problem, persist: bool = True) -> Result:
@@ -59,48 +61,68 @@ class LinearSolver:
             self._tol, self._polishing = max(self._tol, ROUGH_TOL), False
         state = PlaneState(problem, self._design, self._squared_norms, self._crew)
         passes, result = self._affordable_passes(state), None
-        if problem.start is not None and state.record().violation <= self._tol:
+        if problem.start is not None and state.record().violation <= self._tol * problem.unit:
             result = state.verify(self._tol, keep_plane=False)
-        elif passes:
+        if passes and not (result and _is_solved(result)):
             result = self._descend(state, passes)
-        if (
-            result
-            and (result.report.status != "running")
-            and not self._needs_polish(state, result.report)
-        ):
+        if result and result.report.status in STOPPED:
+            return result
+        if result and _is_solved(result) and not self._needs_polish(state, result.report):
             return result
         if result and not persist and not self._is_factored(state):
             result.report.status = "stalled"
             return result
-        return self._follow_path(state)
+        sigma, reach = self._begin_path(state)
+        is_warm = reach < math.inf or state.beta.any()
+        result = self._follow_path(state, sigma, reach)
+        if result.report.status == "precision_limit" and is_warm and not problem.total:
+            # A poor start may be all that is wrong.
+            state.start_at(None)
+            again = self._follow_path(state, self._first_penalty(state), math.inf)
+            if again.report.status not in STOPPED:
+                return again
+            result.report.status, result.report.iterations = again.report.status, state.n_steps
+            result.report.seconds = again.report.seconds
+        return result
 
     def _needs_polish(self, state: PlaneState, report: Report) -> bool:
-        polishes = self._polishing and self._is_factored(state)
-        return polishes and report.converged and not _is_exact(state, report)
+        return self._polishing and self._is_factored(state) and report.violation > state.floor
 
     def _descend(self, state: PlaneState, max_passes: float) -> Result:
-        """Coordinate descent, in stages. The status is "running" if the passes ran out."""
-        state.method, goal = "coordinate", self._tol
-        if self._observer:  # who hears of progress between stages
-            goal = max(goal, 0.05 * state.scale)
-        while True:
-            passes = min(max_passes - state.n_steps, self._steps_left(state))
-            passes = descend(
-                self._design, self._crew, state, 0.7 * goal, passes, self._seconds_left()
+        """Coordinate descent, until the problem is solved, a limit is reached or the passes run out."""
+        state.method, goal, first = "coordinate", self._tol * state.problem.unit, state.n_steps
+        is_stopped = False
+
+        def observe(passes: float, violation: float, dual: float) -> bool:
+            nonlocal is_stopped
+            assert self._observer is not None
+            n_steps, seconds = (
+                state.n_steps + math.ceil(passes),
+                time.perf_counter() - state.started,
             )
+            report = Report("running", state.method, n_steps, violation, None, dual, None, seconds)
+            return (is_stopped := self._observer(report))
+
+        while True:
+            passes = min(first + max_passes - state.n_steps, self._steps_left(state))
+            passes = descend(
+                self._design, self._crew, state, 0.7 * goal, passes, self._seconds_left(),
+                self._observer and observe,
+            )  # fmt: skip
             state.n_steps += math.ceil(passes)
             result = state.verify(self._tol, keep_plane=False)
-            if result.report.converged or state.n_steps >= max_passes:
+            if _is_solved(result):
                 return result
-            if status := self._limit(state, result.report):
+            if status := "callback" if is_stopped else self._limit(state, result.report):
                 return _ended(result, status)
-            goal = max(0.1 * goal, self._tol) if goal > self._tol else 0.5 * goal
+            if state.n_steps >= first + max_passes:
+                return result
+            goal = min(0.5 * goal, result.tolerance)
 
-    def _follow_path(self, state: PlaneState) -> Result:
+    def _follow_path(self, state: PlaneState, sigma: float, reach: float) -> Result:
         """Proximal steps under a growing penalty, each of which improves the dual objective."""
         newton = self._newton(state)
-        sigma, reach = self._begin_path(state)
-        report, goal = state.record(), 0.9 * self._tol
+        report, goal = state.record(), 0.9 * self._tol * state.problem.unit
         if reach < math.inf:  # a guess, whose β fits its plane but does not add up to it
             report.violation = reach
         least, best_dual, n_idle, best = math.inf, -math.inf, 0, None
@@ -119,59 +141,76 @@ class LinearSolver:
 
             if status := self._limit(state, report):
                 return _ended(state.verify(self._tol, keep_plane=True), status)
-            if last and (report.violation <= goal or n_idle > _MAX_IDLE_STEPS):
+            if last and (report.violation <= goal or n_idle > (3 if best else _MAX_IDLE_STEPS)):
                 result = state.verify(self._tol, keep_plane=True)
-                exact = _is_exact(state, report)
+                exact = report.violation <= state.floor
                 if result.report.converged:
-                    if not self._polishing or exact or (best and n_idle > 3):
+                    is_done = _is_solved(result) and not self._polishing
+                    if is_done or exact or (best and n_idle > 3):
                         return result
+                    if not _is_solved(result):
+                        goal = max(min(0.9 * result.tolerance, 0.5 * goal), state.floor)
                     best = result
                 elif exact or n_idle > (2 if report.violation <= goal else _MAX_IDLE_STEPS):
-                    optimal = report.violation <= self._tol
-                    return best or _ended(
-                        result, "imprecise_alpha" if optimal else "precision_limit"
+                    if best:
+                        best.report.iterations = state.n_steps
+                        return best
+                    is_optimal = report.violation <= self._tol and (
+                        state.problem.hard or shows_optimum(result.report, self._tol)
                     )
+                    return _ended(result, "imprecise_alpha" if is_optimal else "precision_limit")
             reach += report.violation
             if n_idle < (4 if best else 2) and sigma * state.softness < 1e15:
                 sigma *= _growth(newton.n_steps)
 
+    def _first_penalty(self, state: PlaneState) -> float:
+        if not state.softness:  # a least-squares fit, in effect, with most rows unclipped
+            return min(state.bound / state.scale, 100 / state.typical_norm)
+        # The loss is smooth, so unless C‖x‖² is huge one step with no proximal term solves it.
+        is_mild = state.bound * state.typical_norm < 1e7
+        return 1e15 * state.bound if is_mild else 1e7 / state.typical_norm
+
     def _begin_path(self, state: PlaneState) -> tuple[float, float]:
         """Choose the first plane. Returns the first penalty, and how far off a row may matter."""
         state.method, problem, n = "newton", state.problem, len(state.beta)
-        if state.softness:
-            # The loss is smooth, so unless C‖x‖² is huge one step with no proximal term solves it.
-            is_mild = state.bound * state.typical_norm < 1e7
-            sigma = 1e15 * state.bound if is_mild else 1e7 / state.typical_norm
-        else:  # a least-squares fit, in effect, with most rows unclipped
-            sigma = min(state.bound / state.scale, 100 / state.typical_norm)
+        cold = self._first_penalty(state), math.inf
+        rows_per_feature = _ROWS_PER_FEATURE * self._least_sample / Sizes().newton_sample
         least = max(
-            _LEAST_SAMPLE, _ROWS_PER_FEATURE * self._design.n_features / self._design.density
+            self._least_sample, rows_per_feature * self._design.n_features / self._design.density
         )
         is_least_squares = state.softness and problem.low[0] < 0 < problem.high[0]
         if n * _SAMPLE_SHARE < least or problem.hard or is_least_squares or state.beta.any():
-            return sigma, math.inf
+            return cold
 
         # The problem on a sample, with C raised to match, has nearly the same plane.
         rows = np.flatnonzero(scatter(n) < _SAMPLE_SHARE)
         low, high = problem.low[rows] / _SAMPLE_SHARE, problem.high[rows] / _SAMPLE_SHARE
         if not low.min() < 0 < high.max():
-            return sigma, math.inf
+            return cold
         diagonal = None if problem.diagonal is None else problem.diagonal[rows] * _SAMPLE_SHARE
         sample = replace(
             problem, ids=problem.ids[rows], target=problem.target[rows], low=low, high=high,
-            start=None, diagonal=diagonal,
+            start=None, diagonal=diagonal, steps_done=state.n_steps,
         )  # fmt: skip
         scout = PlaneState(sample, self._design, self._squared_norms, self._crew)
         newton, (sigma, reach) = self._newton(scout), self._begin_path(scout)
         for _ in range(_MAX_IDLE_STEPS):
             reach = self._step(scout, newton, sigma, reach, math.inf)
             violation = scout.record().violation
-            if violation < 0.1 * state.scale or self._seconds_left() <= 0:
+            if (
+                violation < 0.1 * state.scale
+                or min(self._seconds_left(), self._steps_left(scout)) <= 0
+            ):
                 break
             sigma, reach = sigma * _growth(newton.n_steps), reach + violation
+        state.n_steps = scout.n_steps
         state.guess_from(scout.z)
         if state.softness:
             return sigma * _SAMPLE_SHARE, math.inf
+        # If the plane is nearly w = 0, most rows lie on its margin, and their guessed β is noise.
+        if np.abs(state.beta).sum() > _MAX_GUESS_GROWTH * np.abs(scout.beta).sum():
+            state.start_at(None)
+            return cold
         return min(sigma, 6 * state.bound / state.scale), 0.4 * state.scale
 
     def _step(
@@ -231,8 +270,8 @@ class LinearSolver:
         return None
 
 
-def _is_exact(state: PlaneState, report: Report) -> bool:
-    return report.violation <= 2e3 * sys.float_info.epsilon * state.scale
+def _is_solved(result: Result) -> bool:
+    return result.report.converged and result.report.violation <= result.tolerance
 
 
 def _growth(n_steps: int) -> float:
@@ -241,6 +280,6 @@ def _growth(n_steps: int) -> float:
 
 
 def _ended(result: Result, status: str) -> Result:
-    if not result.report.converged:
+    if not _is_solved(result):
         result.report.status = status
     return result

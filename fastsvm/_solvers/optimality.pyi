@@ -13,3 +13,13 @@ class Optimality(NamedTuple):
 def measure(
     problem: Problem, beta: Array, residual: Array, bias: float | None = None
 ) -> Optimality: ...
+def own_scale(
+    problem: Problem,
+    beta: Array,
+    scores: Array,
+    diagonal: Array,
+    tol: float,
+    violation: float,
+    floor: float,
+    scale: float,
+) -> tuple[float, float]: ...

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .._kernel.loops cimport Index
 from .._kernel.memory cimport doubles
 from .slopes cimport fall_offset, rise_offset
+from .spread cimport Spread, add_score, scaled_tolerance, score_scale, score_size, zero_size
 from .totals cimport Totals, add_variable, bias_within
 
 Optimality = NamedTuple(
@@ -44,3 +45,28 @@ def measure(problem, beta, residual, bias=None):
                 middle = bias_within(&totals, 0, top, bottom)
     violation = max(top, middle) - min(bottom, middle)
     return Optimality(violation, middle, totals.linear, totals.quadratic, totals.gap)
+
+
+def own_scale(problem, beta, scores, diagonal, double tol, double violation, double floor, double scale):
+    """`tol` in the scale of the scores Kβ, and their rounding error if they show that w = 0, or else 0.
+
+    `diagonal` is K's, `floor` is the least violation that float64 resolves, and `scale` is the targets'.
+    """
+    cdef Index n = len(beta), k, _
+    cdef const double* betas = doubles(beta, n)
+    cdef const double* values = doubles(scores, n)
+    cdef const double* diagonals = doubles(diagonal, n)
+    cdef const double* low = doubles(problem.low, n)
+    cdef const double* high = doubles(problem.high, n)
+    cdef bint sums_to_zero = problem.total == 0
+    cdef double centre = 0
+    cdef Spread sums
+    for _ in range(2):
+        sums = Spread(0, 0, 0, 0, 0, 0)
+        for k in range(n):
+            if low[k] < high[k]:
+                add_score(&sums, values[k], centre, betas[k], diagonals[k])
+        centre = sums.scores / max(sums.count, 1)
+    cdef double zero = zero_size(&sums, floor, scale)
+    tol = scaled_tolerance(tol, problem.unit, score_scale(&sums, sums_to_zero, problem.n_deviations), violation, zero)
+    return tol, zero if score_size(&sums, sums_to_zero) <= zero else 0.0

@@ -12,7 +12,7 @@ from .._arrays import Array
 from .._kernel.crew import Crew
 from .._kernel.design import Design
 from .feasibility import restore_sum
-from .optimality import measure
+from .optimality import measure, own_scale
 from .problem import Problem, Result
 from .report import Report
 
@@ -26,6 +26,7 @@ class PlaneState:
     def __init__(self, problem: Problem, design: Design, squared_norms: Array, crew: Crew) -> None:
         self.problem, self._design, self._crew = problem, design, crew
         self.started, self.method, self.n_steps = time.perf_counter(), "newton", problem.steps_done
+        self._first_work = crew.work
         self.history: list[tuple[float, int, float, float]] = []
         self.has_equality = problem.intercept is None
         self.total = problem.total if self.has_equality else 0.0
@@ -49,14 +50,20 @@ class PlaneState:
         sample = np.sort(norms[:: 1 + n // 64])
         self.typical_norm = float(sample[len(sample) // 2]) or float(norms.mean()) or 1.0
         self.largest_norm = max(float(norms.max()), self.typical_norm)
-        self.beta = np.zeros(n) if problem.start is None else problem.start.copy()
-        self.z = np.zeros(design.n_features + 1)
-        self.carried, self.residual = self.z.copy(), problem.target.copy()  # t − x·z − Dβ
-        if problem.start is not None:
+        self.start_at(problem.start)
+        self.scale = float(np.ptp(problem.target)) or float(np.abs(self.residual).max()) or 1.0
+        # The least violation that the methods reach reliably.
+        self.floor = 2e3 * sys.float_info.epsilon * self.scale
+
+    def start_at(self, beta: Array | None) -> None:
+        """Move to a feasible β, or to zero, and to its plane."""
+        self.beta = np.zeros(len(self.weight)) if beta is None else beta.copy()
+        self.z = np.zeros(self._design.n_features + 1)
+        self.carried, self.residual = self.z.copy(), self.problem.target.copy()  # t − x·z − Dβ
+        if beta is not None:
             self.recombine()
             self.adopt_carried()
         self._choose_bias()
-        self.scale = float(np.ptp(problem.target)) or float(np.abs(self.residual).max()) or 1.0
 
     def recombine(self) -> None:
         """Compute Σβx afresh, without the rounding of earlier updates."""
@@ -120,18 +127,41 @@ class PlaneState:
             self.adopt_carried()
         self._choose_bias()
         report, w = self.record(), self.carried[: self._width]
+        plane_violation = report.violation
         if keep_plane:
             residual = self.residual_of(np.append(w, self.z[self._width :]))
             report.violation = measure(problem, self.beta, residual, 0.0).violation
         noise = self._noise(2 * tol)
-        if report.violation + noise <= tol:
+        violation, bias = (
+            max(report.violation, plane_violation),
+            float(self.z[-1]) * self._design.intercept,
+        )
+        tolerance, zero = tol * problem.unit, 0.0
+        if violation + noise <= tol:
             report.status = "converged"
+            tolerance, zero = self._own_scale(tol, violation, noise, bias)
         report.history = np.array(self.history)
-        bias = float(self.z[-1]) * self._design.intercept
         return Result(
             self.beta.copy(), self.residual + bias, (bias, 0.0), float(w @ w), report, noise,
-            self.z[:-1].copy(),
+            tolerance, zero, self._crew.work - self._first_work, self.z[:-1].copy(),
         )  # fmt: skip
+
+    def _own_scale(
+        self, tol: float, violation: float, noise: float, bias: float
+    ) -> tuple[float, float]:
+        """`Result.tolerance` and `Result.zero`."""
+        problem, scores = self.problem, self.problem.target - self.residual
+        if problem.diagonal is not None:
+            scores -= problem.diagonal * self.beta
+        scores -= bias
+        floor = max(0.5 * noise, self.floor / 4)
+        tolerance, zero = own_scale(
+            problem, self.beta, scores, self.squared_norms, tol, violation, floor, self.scale
+        )
+        # Without the equality, constant scores may come from a constant column.
+        return tolerance, zero if zero and (
+            self.has_equality or abs(scores.mean()) <= zero
+        ) else 0.0
 
     def _best_beta(self, score: Array) -> Array:
         """The β that maximises the objective if the scores t − x·z stay as they are."""

@@ -17,6 +17,7 @@ from .._kernel.sweep cimport Sweep
 from .block cimport Block, Member
 from .shard cimport Shard
 from .slopes cimport MAX_GROUPS
+from .spread cimport Spread
 from .totals cimport Totals
 from .variables cimport Audit, Scope, Survey, Variables
 
@@ -106,7 +107,12 @@ cdef class RemoteVariables(Variables):
 
     cdef int total(self, const double* biases, Totals* out) except -1 nogil:
         with gil:
-            out[0] = self.shards.total(biases[0])
+            out[0] = self.shards.sums("total", biases[0])
+        return 0
+
+    cdef int spread(self, double centre, Spread* out) except -1 nogil:
+        with gil:
+            out[0] = self.shards.sums("spread", centre)
         return 0
 
 
@@ -176,3 +182,9 @@ cdef class ShardServer:
         with nogil:
             self.shard.total(biases, &totals)
         return totals
+
+    def spread(self, double centre):
+        cdef Spread sums
+        with nogil:
+            self.shard.spread(centre, &sums)
+        return sums

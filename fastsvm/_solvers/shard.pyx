@@ -15,6 +15,7 @@ from .._kernel.rows cimport Rows
 from .._kernel.sweep cimport Sweep
 from .block cimport Member
 from .slopes cimport SINGLE_ALLOWANCE, fall_offset, is_free, rise_offset
+from .spread cimport Spread, add_score
 from .totals cimport Totals, add_variable
 from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Audit, Scope, Survey
 
@@ -453,4 +454,18 @@ cdef class Shard(Variables):
                 out, each.group, each.beta, each.low, each.high, each.target,
                 self.gradient.residual[each.position], self.epsilon, biases[each.group], largest,
             )
+        return 0
+
+    cdef int spread(self, double centre, Spread* out) except -1 nogil:
+        cdef Spread sums = Spread(0, 0, 0, 0, 0, 0)
+        cdef Variable* each
+        cdef Index k
+        for k in range(<Index>self.variables.size()):
+            each = &self.variables[k]
+            if each.low < each.high:
+                add_score(
+                    &sums, each.target - self.gradient.residual[each.position], centre, each.beta,
+                    self._magnitude(each.position) ** 2 if each.beta else 0,
+                )
+        out[0] = sums
         return 0

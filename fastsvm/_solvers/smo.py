@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 from .._arrays import Array
 from .._kernel.crew import Crew
@@ -14,6 +16,16 @@ from .problem import ROUGH_TOL, Problem, Result, Settings
 from .report import Observer, Report
 from .series import solve_series
 from .variables import Variables
+
+
+class Run(NamedTuple):
+    """What a series keeps of each problem besides β. The fields are as in `Result`."""
+
+    bias: float
+    tolerance: float
+    zero: float
+    work: float
+    report: Report
 
 
 class SmoSolver:
@@ -26,16 +38,14 @@ class SmoSolver:
         self,
         variables: Variables,
         crew: Crew,
-        settings: Settings,
+        max_block: int,
         *,
         typical_value: float,
         semidefinite: bool,
         polishing: bool,
     ) -> None:
-        self._variables, self._semidefinite = variables, semidefinite
-        self._core = core = Decomposition(variables, crew, largest_block(settings))
-        core.max_steps, core.shrinking = settings.max_iter, settings.shrinking
-        self._tol, self._polishing = settings.tol, polishing
+        self._variables, self._semidefinite, self._polishing = variables, semidefinite, polishing
+        self._core = Decomposition(variables, crew, max_block)
         # Past this Σα, rounding moves a residual by about 0.1% of the margin.
         self._resolvable = 1e-4 / sys.float_info.epsilon / max(typical_value, 1e-280)
 
@@ -45,36 +55,28 @@ class SmoSolver:
         return self._core.n_steps
 
     def solve(
-        self, problem: Problem, max_seconds: float = math.inf, observer: Observer | None = None
+        self,
+        problem: Problem,
+        settings: Settings,
+        max_seconds: float = math.inf,
+        observer: Observer | None = None,
     ) -> Result:
         """Solve to `tol` or to a limit. A hard problem may end with the status "unbounded"."""
         started, core = time.perf_counter(), self._core
-        usage = self._variables.usage()
-
-        def report(status: str) -> tuple[tuple[float, float], float, Report]:
-            biases, squared_norm, dual, gap = core.measure()
-            computed, reused, held = self._variables.usage()
-            record = Report(
-                status, "smo", core.n_steps, core.violation, None, dual, None,
-                time.perf_counter() - started, computed - usage[0], reused - usage[1], held,
-            )  # fmt: skip
-            if self._semidefinite and not problem.hard:
-                record.primal, record.gap = dual + gap, gap
-            return biases, squared_norm, record
-
+        report = self._reporter(problem)
         core.objective_limit = math.inf
         if problem.hard:
             unit = float(abs(problem.target).max()) or 1.0
             box, core.objective_limit = 4 * self._resolvable * unit, self._resolvable * unit**2
             problem = replace(problem, low=problem.low.clip(-box), high=problem.high.clip(max=box))
         scale = self._variables.pose(problem)
-        self._configure(problem, max_seconds - (time.perf_counter() - started))
-        core.observer = (lambda: observer(report("running")[2])) if observer else None
+        self._configure(problem, settings, max_seconds - (time.perf_counter() - started))
+        core.observer = (lambda: observer(report("running")[1])) if observer else None
         try:
             status = core.solve(len(problem.ids), scale)
         finally:
             core.observer = None
-        biases, squared_norm, record = report(status)
+        found, record = report(status)
         unresolved = (
             status in ("precision_limit", "stalled") and core.violation + core.noise > 0.05 * scale
         )
@@ -84,37 +86,68 @@ class SmoSolver:
         beta, residual = self._variables.solution()
         if record.converged and not math.isfinite(record.dual + residual.sum()):
             record.status = "precision_limit"  # NaN passes every comparison unseen
-        return Result(beta, residual, biases, squared_norm, record, core.noise)
+        return Result(
+            beta, residual, tuple(found["biases"]), found["squared_norm"], record, core.noise,
+            found["tolerance"], found["zero"], core.work,
+        )  # fmt: skip
 
     def solve_series(
-        self, problem: Problem, ends: Array
-    ) -> tuple[Array, list[float], list[Report]]:
-        """Solve each run of variables, up to the next of `ends`, from zero and with finite bounds.
-
-        Returns β, and each run's bias and report.
-        """
-        self._configure(problem, math.inf)
-        self._core.objective_limit, reports = math.inf, []
+        self,
+        problem: Problem,
+        ends: Array,
+        settings: Settings,
+        max_seconds: float,
+        observer: Observer | None,
+    ) -> tuple[Array, list[Run]]:
+        """Solve each run of variables, up to the next of `ends`, from zero and with finite bounds."""
+        core, runs, report = self._core, [], self._reporter(problem)
+        self._configure(problem, settings, max_seconds)
+        core.objective_limit = math.inf
         computed_before, reused_before, _ = self._variables.usage()
-        beta, found = solve_series(self._core, self._variables, problem, ends)
+        core.observer = (lambda: observer(report("running")[1])) if observer else None
+        try:
+            beta, found = solve_series(core, self._variables, problem, ends)
+        finally:
+            core.observer = None
         held, bounded = self._variables.usage()[2], self._semidefinite
-        for status, _bias, dual, gap, computed, reused, history in found:
+        for status, bias, dual, gap, tolerance, zero, work, computed, reused, history in found:
             seconds, n_steps, violation, _dual = history[-1].tolist()
-            reports.append(Report(
+            runs.append(Run(bias, tolerance, zero, work, Report(
                 status, "smo", int(n_steps), violation, dual + gap if bounded else None, dual,
                 gap if bounded else None, seconds, computed - computed_before,
                 reused - reused_before, held, history,
-            ))  # fmt: skip
+            )))  # fmt: skip
             computed_before, reused_before = computed, reused
-        return beta, [each[1] for each in found], reports
+        return beta, runs
 
-    def _configure(self, problem: Problem, max_seconds: float) -> None:
+    def _reporter(self, problem: Problem) -> Callable[[str], tuple[dict[str, Any], Report]]:
+        """Gives the core's summary, and a report that counts time and kernel values from now."""
+        started, core, usage = time.perf_counter(), self._core, self._variables.usage()
+
+        def report(status: str) -> tuple[dict[str, Any], Report]:
+            found, (computed, reused, held) = core.measure(), self._variables.usage()
+            record = Report(
+                status, "smo", core.n_steps, core.violation, None, found["dual"], None,
+                time.perf_counter() - started, computed - usage[0], reused - usage[1], held,
+            )  # fmt: skip
+            if self._semidefinite and not problem.hard:
+                record.primal, record.gap = found["dual"] + found["gap"], found["gap"]
+            return found, record
+
+        return report
+
+    def _configure(self, problem: Problem, settings: Settings, max_seconds: float) -> None:
         core = self._core
-        core.tol = max(self._tol, ROUGH_TOL) if problem.rough else self._tol * problem.tol_share
+        core.tol = (
+            max(settings.tol, ROUGH_TOL) if problem.rough else settings.tol * problem.tol_share
+        )
+        core.unit, core.n_deviations = problem.unit, problem.n_deviations
         core.polishes = self._polishing and not problem.rough
         core.audits = problem.audited or core.polishes
-        core.first_step = problem.steps_done
-        core.relative, core.max_seconds = problem.relative, max_seconds
+        core.first_step, core.max_steps = problem.steps_done, settings.max_iter
+        core.shrinking, core.least_scouted = settings.shrinking, settings.sizes.smo_sample_start
+        core.relative, core.sums_to_zero = problem.relative, problem.total == 0
+        core.max_seconds = max_seconds
 
 
 def largest_block(settings: Settings) -> int:

@@ -1,6 +1,7 @@
 from .._kernel.loops cimport Index
 from .block cimport Block
 from .slopes cimport MAX_GROUPS
+from .spread cimport Spread
 from .totals cimport Totals
 
 
@@ -40,3 +41,4 @@ cdef class Variables:
     cdef int thaw(self, double allowance) except -1 nogil
     cdef int audit(self, const double* bottom, const double* top, Scope scope, Audit* out) except -1 nogil
     cdef int total(self, const double* biases, Totals* out) except -1 nogil
+    cdef int spread(self, double centre, Spread* out) except -1 nogil

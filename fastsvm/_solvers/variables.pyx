@@ -28,3 +28,6 @@ cdef class Variables:
 
     cdef int total(self, const double* biases, Totals* out) except -1 nogil:
         """Sum the terms of the objectives."""
+
+    cdef int spread(self, double centre, Spread* out) except -1 nogil:
+        """Sum the scores, and their deviations from `centre`. No variable may be frozen."""

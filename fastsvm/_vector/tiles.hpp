@@ -16,8 +16,6 @@ constexpr int DENSE_ROWS = 6;
 #endif
 // The panels that one pass over the rows reuses should stay in the L2 cache.
 constexpr Index REUSED_BYTES = 256 << 10;
-// A row's running sum moves to double after this many lanes, which bounds its rounding error.
-constexpr Index SUMMED_LANES = 512;
 
 constexpr bool has_offsets(Form form) { return form != EXP_SQUARE && form != EXP_ABS; }
 

@@ -176,6 +176,10 @@ class Host:
         """This shard's terms of the objectives."""
         return self._server.total(bias)
 
+    def spread(self, centre: float) -> dict[str, Any]:
+        """This shard's sums of the scores and of their deviations."""
+        return self._server.spread(centre)
+
     def residual(self) -> Array:
         """In the order of the problem."""
         return self._server.shard.solution()[1]

@@ -140,9 +140,9 @@ class Shards:
             "noise": max(each["noise"] for each in found),
         }
 
-    def total(self, bias: float) -> dict[str, Any]:
-        """The sums of the shards' terms."""
-        found = self._call("total", bias)
+    def sums(self, *command: Any) -> dict[str, Any]:
+        """The shards' answers, added field by field."""
+        found = self._call(*command)
         return {name: np.sum([each[name] for each in found], axis=0).tolist() for name in found[0]}
 
     def forget_usage(self) -> None:

@@ -150,7 +150,9 @@ class ClusterWorker(Worker):
             if len(shards.beta):
                 shards.forget_usage()
                 resumed = replace(problem, start=shards.beta, steps_done=solver.n_steps)
-            return solver.solve(resumed, self._seconds_left(), trainer.monitor.observer)
+            return solver.solve(
+                resumed, trainer.settings, self._seconds_left(), trainer.monitor.observer
+            )
 
         try:
             result: Result = trainer.rows.cluster.surviving(attempt)

@@ -1,0 +1,199 @@
+"""Solves a model's problems, and makes a usable model of them if the user stops the solver.
+
+SMO takes the worst violators first, so halfway through it predicts worse than a fit to a small
+sample does. After a stop, ever larger samples are therefore fitted in a share of the time, and each
+unfinished problem keeps whichever solution predicts better.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._arrays import Array, scatter
+from .._problems.formulations import NuError
+from .._problems.monitor import SOLVING_SHARE, Monitor
+from .._problems.trainer import Trainer
+from .._solvers.optimality import measure
+from .._solvers.problem import STOPPED, Problem
+from .._solvers.report import Report
+from .fit import Fit, single_model
+from .predictor import Predictor, linear_scores
+
+_SPARE_SHARE = 1 / SOLVING_SHARE - 1  # of what the solver spent
+_NEAR_GAP = 0.05  # of the objective: no sample comes as near the optimum
+_FIRST_ROWS = 48  # in each problem
+_SAMPLE_TOL = 0.05  # far below a sample's own error
+# A sample has at most this many times the rows of the last. The cost grows with about their square.
+_GROWTH, _LEAST_GROWTH = 4, 1.25
+# Nominal nanoseconds: for the Python around one problem, and to check and pack one entry of X.
+_PROBLEM_WORK, _ENTRY_WORK = 100e3, 3
+# Comparing two solutions on this many rows tells error rates apart to about half a percent.
+_MOST_PROBES, _LEAST_PROBES = 4000, 200
+_NEGLIGIBLE_WORK = 20e6
+
+
+class Problems(ABC):
+    """The problems behind a model's scores, by number. `labels` are class numbers, if there are any."""
+
+    count = 1
+
+    def __init__(self, trainer: Trainer, weights: Array, labels: Array | None = None) -> None:
+        self.trainer, self.weights, self.labels = trainer, weights, labels
+
+    @abstractmethod
+    def solve(self, numbers: Sequence[int], weights: Array) -> list[Fit]:
+        """Fit some of the problems with these weights, which are zero outside a sample."""
+
+    @abstractmethod
+    def loss(self, number: int, ids: Array, scores: Array, fit: Fit) -> float:
+        """How badly a fit that gives these scores does on these rows."""
+
+    def rows(self, number: int) -> Array:
+        """A problem's ids."""
+        return np.flatnonzero(self.weights)
+
+    def whole(self, number: int) -> Problem | None:
+        """The problem on all its rows, if a sample's solution is feasible for it."""
+        return None
+
+
+def solve_all(problems: Problems) -> list[Fit]:
+    """A fit for each problem."""
+    problems.trainer.monitor.expect(problems.count)
+    fits = problems.solve(range(problems.count), problems.weights)
+    numbers = [k for k, fit in enumerate(fits) if _is_unfinished(fit)]
+    if numbers:
+        work = sum(fit.work for fit in fits) + _ENTRY_WORK * getattr(problems.trainer.X, "size", 0)
+        kept, samples = _fit_samples(problems, numbers, fits, work)
+        for k, sample in zip(numbers, samples, strict=False):
+            if _is_empty(fits[k]) or _predicts_better(problems, k, sample, fits[k], kept):
+                sample.report = _report_of(problems, k, sample, fits[k].report, work / len(numbers))
+                sample.iterate, sample.is_zero = fits[k], False
+                fits[k] = sample
+    return fits
+
+
+def _is_unfinished(fit: Fit) -> bool:
+    report = fit.report
+    is_near = report.gap is not None and report.gap <= _NEAR_GAP * abs(report.dual)
+    return report.status in STOPPED and not is_near and report.violation > fit.tolerance
+
+
+def _is_empty(fit: Fit) -> bool:
+    return not len(fit.ids) and fit.report.status != "max_iter"
+
+
+def _fit_samples(
+    problems: Problems, numbers: list[int], fits: list[Fit], work: float
+) -> tuple[Array, list[Fit]]:
+    """The mask of the largest sample that there is time for, and its fits. There may be none.
+
+    Only `max_time` brings in the clock. Otherwise work is counted, so that every run ends alike.
+    """
+    trainer, monitor = problems.trainer, problems.trainer.monitor
+    is_timed = any(fits[k].report.status == "max_time" for k in numbers)
+    left = _SPARE_SHARE * work
+    if is_timed:
+        left = max(monitor.max_time - monitor.seconds(), (1 - SOLVING_SHARE) * monitor.seconds())
+    elif left < _PROBLEM_WORK * len(numbers) and not any(_is_empty(fits[k]) for k in numbers):
+        return np.zeros(0, bool), []
+
+    places = _places_in_class(problems.weights, problems.labels)
+    share, max_iter = _FIRST_ROWS / len(problems.rows(numbers[0])), -1
+    best: tuple[Array, list[Fit]] = np.zeros(0, bool), []
+    while True:
+        kept = places < share
+        settings = replace(
+            trainer.settings, tol=max(trainer.settings.tol, _SAMPLE_TOL), max_iter=max_iter
+        )
+        # A sample that is a little late is worth waiting for, and the first one always is.
+        clock = Monitor(settings.tol, 2 * left if is_timed and best[1] else None)
+        try:
+            with trainer.limited_by(settings, clock):
+                found = problems.solve(numbers, problems.weights * kept)
+        except NuError:  # a larger sample may have a solution
+            found = []
+        if any(fit.report.status in STOPPED for fit in found):
+            return best
+        best = (kept, found) if found else best
+        spent = clock.seconds()
+        if not is_timed:
+            spent = sum(fit.work for fit in found) or _PROBLEM_WORK * len(numbers)
+        left -= spent
+        growth = 0.9 * math.sqrt(max(left, 0) / max(spent, 1e-6))
+        if share >= 1 or growth < _LEAST_GROWTH:
+            return best
+        # The last sample should take most of the time, so the one before it stays well short.
+        growth = growth if growth < 1.5 * _GROWTH else min(_GROWTH, growth / 3)
+        share *= growth
+        if not is_timed and found:
+            max_iter = int(
+                2 * growth**2 * (max(fit.report.iterations for fit in found) + _FIRST_ROWS)
+            )
+
+
+def _places_in_class(weights: Array, labels: Array | None) -> Array:
+    """Numbers from 0 to 1, in a scattered order. Those below any share take that share of each class."""
+    ids = np.flatnonzero(weights)
+    labels = np.zeros(len(ids), np.intp) if labels is None else labels[ids]
+    order, counts = np.argsort(labels + scatter(len(ids))), np.bincount(labels)
+    ranks = np.arange(len(ids)) - np.repeat(counts.cumsum() - counts, counts)
+    places = np.full(len(weights), math.inf)
+    places[ids[order]] = ranks / np.repeat(counts, counts)
+    return places
+
+
+def scores_on(trainer: Trainer, fit: Fit, ids: Array) -> Array:
+    """A fit's scores on some of the training rows."""
+    X, n_threads = trainer.take(ids), trainer.settings.n_threads
+    if fit.plane is not None:
+        return linear_scores(X, fit.plane, fit.bias, n_threads)[:, 0]
+    return Predictor(single_model(trainer, fit)).scores(X, n_threads)[:, 0]
+
+
+def _predicts_better(problems: Problems, number: int, sample: Fit, fit: Fit, kept: Array) -> bool:
+    ids = problems.rows(number)
+    count = min(max(len(ids) // 8, _LEAST_PROBES), _MOST_PROBES)
+    # Rows outside the sample come first, and they are spread over the others' order.
+    ids = np.sort(ids[np.argsort(kept[ids] + scatter(len(ids)))[:count]])
+    ours, theirs = (
+        problems.loss(number, ids, scores_on(problems.trainer, each, ids), each)
+        for each in (sample, fit)
+    )
+    return ours < theirs
+
+
+def _report_of(
+    problems: Problems, number: int, sample: Fit, stopped: Report, work: float
+) -> Report:
+    """The stopped solver's report, with the sample's violation and objectives if they come cheaply."""
+    report = replace(stopped, violation=math.inf, primal=None, dual=-math.inf, gap=None)
+    trainer, n = problems.trainer, len(problems.rows(number))
+    cost = n * len(sample.ids) * (1.0 if sample.plane is not None else trainer.packed()[0].cost)
+    if cost + _PROBLEM_WORK > 0.05 * work + _NEGLIGIBLE_WORK / problems.count:
+        return report
+    if (problem := problems.whole(number)) is None or problem.hard:
+        return report
+    beta = np.zeros(trainer.n_rows)
+    beta[sample.ids] = sample.beta
+    beta, scores = beta[problem.ids], scores_on(trainer, sample, problem.ids)
+    found = measure(problem, beta, problem.target - scores + sample.bias, sample.bias)
+    report.violation, report.dual = found.violation, found.linear - 0.5 * found.quadratic
+    if trainer.kernel.is_semidefinite:
+        report.primal, report.gap = report.dual + found.gap, found.gap
+    return report
+
+
+def error_rate(signs: Array, scores: Array, weights: Array) -> float:
+    """A classifier's `loss`: the weight of the rows on the wrong side."""
+    return float(weights @ (signs * scores <= 0))
+
+
+def absolute_error(targets: Array, scores: Array, weights: Array) -> float:
+    """A regression's `loss`."""
+    return float(weights @ np.abs(targets - scores))
