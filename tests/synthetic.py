@@ -1,12 +1,15 @@
 """Small seeded data sets, and the estimators to fit on them."""
 
 import numpy as np
+import pytest
 import scipy.sparse as sp
 
 from fastsvm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 KERNEL_ESTIMATORS = (SVC, NuSVC, SVR, NuSVR, OneClassSVM)
 ESTIMATORS = (*KERNEL_ESTIMATORS, LinearSVC, LinearSVR)
+# For tests of something else, some of whose data make w = 0 the optimum.
+zero_optimum = pytest.mark.filterwarnings("ignore:The optimum is w = 0")
 
 
 def two_classes(n=60, d=2, seed=0, noise=0.7):

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from oracles import KERNELS
 from sklearn.exceptions import NotFittedError
-from synthetic import ESTIMATORS, scores, two_classes
+from synthetic import ESTIMATORS, scores, two_classes, zero_optimum
 
 import fastsvm
 from fastsvm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR
@@ -50,6 +50,7 @@ def test_bad_training_rows(fit, case):
     "model", [LinearSVC(), SVR(epsilon=9), *(SVC(kernel=k) for k in KERNELS)], ids=repr
 )
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@zero_optimum
 def test_bad_queries(model, storage):
     model.fit(storage(X), y)
     for rows, message in [*BAD_ROWS.values(), (X[:, :1], "1 features.*expecting 2")]:

@@ -196,10 +196,13 @@ def test_a_tolerance_below_rounding_is_not_claimed():
 
 
 def test_a_stop_during_calibration_is_reported():
-    X, y = two_classes(1500, 4)
-    rounds = []
-    SVC(callback=rounds.append).fit(X, y)
-    left = iter(range(len(rounds) - 1, -99, -1))
+    X, y = two_classes(3000, 4)
+    plain, calibrated = [], []
+    SVC(C=100, callback=plain.append).fit(X, y)
+    SVC(C=100, probability=True, callback=calibrated.append).fit(X, y)
+    assert len(calibrated) > len(plain)
+    left = iter(range(len(plain) - 1, -99, -1))
     with pytest.warns(ConvergenceWarning, match="calibration of probabilities was cut short"):
-        model = SVC(probability=True, callback=lambda report: next(left) <= 0).fit(X, y)
+        model = SVC(C=100, probability=True, callback=lambda report: next(left) <= 0).fit(X, y)
     assert model.report_.status == "callback"
+    assert 0.01 < model.predict_proba(X).mean(axis=0).min() < 0.5

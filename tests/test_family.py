@@ -26,6 +26,7 @@ from synthetic import (
     many_classes,
     scores,
     two_classes,
+    zero_optimum,
 )
 
 from fastsvm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
@@ -39,6 +40,7 @@ KERNEL = {"gamma": 0.4, "coef0": 1.0}
 @pytest.mark.parametrize("n", [70, 900])
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("estimator", KERNEL_ESTIMATORS)
+@zero_optimum
 def test_promise(estimator, kernel, n, weighted):
     X, y = data_for(estimator, n, 5)
     weights = np.arange(n) % 4 * 0.6 if weighted else None
@@ -139,6 +141,7 @@ def test_fitted_attributes_are_scikit_learns(estimator, n_classes, kernel, stora
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@zero_optimum
 def test_named_gammas(storage):
     X, y = two_classes(50, 4)
     X = np.maximum(X, 0)
@@ -190,6 +193,7 @@ def test_one_row_in_each_class():
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "precomputed", np.inner])
+@zero_optimum
 def test_a_tube_that_holds_every_target_needs_no_support(kernel, storage):
     X, y = curve()
     X = X @ X.T if kernel == "precomputed" else X if callable(kernel) else storage(X)
@@ -214,6 +218,7 @@ def test_nu_bounds_the_outliers_and_the_support(kernel, nu, n):
 
 
 @pytest.mark.parametrize("n", [8, 20, 60])
+@zero_optimum
 def test_nu_bounds_the_outliers_when_the_optimum_is_flat(n):
     # With the origin among the rows w is 0, and every score is rounding noise.
     for seed in range(10):

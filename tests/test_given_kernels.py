@@ -1,6 +1,7 @@
 """Precomputed and callable kernels."""
 
 import pickle
+import warnings
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import kernel_matrix, kkt_violation
+from scipy.spatial.distance import cdist
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.model_selection import cross_val_score
 from synthetic import KERNEL_ESTIMATORS, data_for, many_classes, scores, two_classes
@@ -130,3 +133,25 @@ def test_cross_validation_cuts_a_precomputed_matrix_both_ways():
     rows, labels = many_classes()
     found = cross_val_score(SVC(kernel="precomputed"), rbf(rows, rows), labels)
     assert_array_equal(found, cross_val_score(SVC(gamma=0.3), rows, labels))
+
+
+@pytest.mark.parametrize("scale_of", [np.mean, np.median, np.max])
+def test_a_function_whose_values_depend_on_the_block_is_refused(scale_of):
+    def kernel(A, B):
+        distances = cdist(A, B)
+        return np.exp(-distances / scale_of(distances))
+
+    with pytest.raises(ValueError, match="must depend on its two samples alone"):
+        SVC(kernel=kernel, C=10).fit(*two_classes(300, 4))
+
+
+@pytest.mark.parametrize("C", [1, 1e7])
+def test_a_function_with_noise_in_its_values_ends(C):
+    rng = np.random.default_rng(0)
+
+    def kernel(A, B):
+        return np.exp(-0.01 * cdist(A, B, "sqeuclidean")) + 1e-6 * rng.normal(size=(len(A), len(B)))
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        report = SVC(kernel=kernel, C=C).fit(*two_classes(150, 2)).report_
+    assert report.status in (("converged",) if C == 1 else ("stalled", "precision_limit"))

@@ -110,11 +110,12 @@ def test_default_gamma_counts_weights_as_repetition():
 
 
 @pytest.mark.parametrize(("rows", "labels"), [(X, X[:, 0] > 1), (LINE, LINE_LABELS)])
-def test_predict_is_the_most_probable_class(rows, labels):
-    model = SVC(C=0.01, gamma=0.5, probability=True).fit(rows, labels)
-    assert_array_equal(
-        model.predict(rows), model.classes_[model.predict_proba(rows).argmax(axis=1)]
+def test_probabilities_leave_predict_alone(rows, labels):
+    plain, calibrated = (
+        SVC(C=0.01, gamma=0.5, probability=on).fit(rows, labels) for on in (False, True)
     )
+    assert_array_equal(calibrated.predict(rows), plain.predict(rows))
+    assert_allclose(calibrated.predict_proba(rows).sum(axis=1), 1)
 
 
 def test_an_indefinite_kernel_reaches_a_kkt_point_and_claims_no_gap():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import kkt_violation
-from synthetic import KERNEL_ESTIMATORS, pixels
+from synthetic import KERNEL_ESTIMATORS, pixels, zero_optimum
 
 from fastsvm import SVC, SVCCV
 from fastsvm._kernel.crew import Crew
@@ -66,6 +66,7 @@ def test_every_estimator(estimator):
 
 
 @pytest.mark.parametrize("gamma", [0, 1e-40, 1e-9, 1e-3, 10])
+@zero_optimum
 def test_any_gamma(gamma):
     assert kkt_violation(SVC(gamma=gamma).fit(X, y), X, y) <= 1e-3
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import kkt_violation, linear_objective, optimal_primal
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
-from synthetic import curve, many_classes, scores, sparse_classes, two_classes
+from synthetic import curve, many_classes, scores, sparse_classes, two_classes, zero_optimum
 
 from fastsvm import LinearSVC, LinearSVR
 
@@ -65,6 +65,7 @@ def test_wide_sparse_rows(estimator, loss):
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3.0, 1: 0.5}])
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@zero_optimum
 def test_classifier_is_scikit_learns(loss, n_classes, class_weight):
     X, y = many_classes(120, 4, n_classes)
     y[:20] = 0

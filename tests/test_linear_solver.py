@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from oracles import alpha_violation, dense, hinge_objective, kkt_violation, optimal_primal
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.exceptions import ConvergenceWarning
-from synthetic import curve, sparse_classes, two_classes
+from synthetic import curve, sparse_classes, two_classes, zero_optimum
 
 import fastsvm
 from fastsvm import SVC, SVR, OneClassSVM
@@ -49,6 +49,7 @@ def test_every_method_agrees_with_smo(shape):
 
 @pytest.mark.parametrize("estimator", [SVC, SVR, OneClassSVM])
 @pytest.mark.parametrize("shape", SHAPES)
+@zero_optimum
 def test_every_method_serves_every_model_with_weights(shape, estimator):
     X, y = SHAPES[shape][0]()
     weights = np.arange(len(y)) % 5 / 2

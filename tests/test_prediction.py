@@ -6,10 +6,14 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import KERNELS, expansion
+from oracles import KERNELS, dense, expansion
 from synthetic import curve, many_classes, scores
 
-from fastsvm import SVC, SVR, LinearSVC
+from fastsvm import SVC, SVR, LinearSVC, OneClassSVM
+from fastsvm._kernel.crew import Crew
+from fastsvm._kernel.expansion import Expansion, error_factors, error_sizes
+from fastsvm._kernel.frame import plan_frame
+from fastsvm._kernel.kernel import Kernel
 
 KINDS = ("two classes", "four classes", "regression", "sparse")
 
@@ -31,16 +35,16 @@ def queries_near_and_far():
     return rows * np.resize([1, 1, 1, 0, 3, 30, 1e4, 1e10], (301, 1))
 
 
-@pytest.mark.parametrize(("n", "accuracy"), [(200, 1e-9), (2400, 1e-4)])
+@pytest.mark.parametrize("n", [200, 2400])
 @pytest.mark.parametrize("kernel", KERNELS[1:])
 @pytest.mark.parametrize("kind", KINDS)
-def test_scores_are_those_of_the_float64_expansion(kind, kernel, n, accuracy):
+def test_scores_are_those_of_the_float64_expansion(kind, kernel, n):
     (model, X), queries = fitted(kind, kernel, n), queries_near_and_far()
     assert (len(model.support_) > 1000) == (n > 1000)
     for rows in (queries, queries.astype(np.float32), sp.csr_array(queries), X[:200]):
         expected = expansion(model, rows, X)
         errors = np.abs(scores(model, rows).reshape(expected.shape) - expected)
-        assert (errors / np.maximum(np.abs(expected), 1)).max() <= accuracy
+        assert (errors / np.maximum(np.abs(expected), 1)).max() <= 1e-9
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -88,3 +92,63 @@ def test_the_farthest_rows_score_the_intercept(kernel, n):
 def test_a_score_beyond_float64_is_refused():
     with pytest.raises(ValueError, match="overflows"):
         fitted("two classes", "poly", 200)[0].predict(np.full((1, 7), 1e150))
+
+
+def test_scores_beside_many_near_copies_of_one_row():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 8)), rng.integers(2, size=3000)
+    X[:400] = 2 + 0.01 * rng.normal(size=(400, 8))
+    model = SVC(C=5, gamma=2).fit(X, y)
+    assert_allclose(scores(model, X[:400]), expansion(model, X[:400], X)[:, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("spread", [0.01, 1, 6, 40])
+@pytest.mark.parametrize("kernel", KERNELS[1:])
+def test_float32_stays_within_its_bound_when_errors_line_up(kernel, spread, storage):
+    """Copies of a few rows, with coefficients of one sign, repeat their rounding errors."""
+    rng = np.random.default_rng(0)
+    distinct = spread * rng.normal(size=(9, 30)) * (rng.random((9, 30)) < 0.3)
+    X = storage(distinct[np.arange(3000) % 9])
+    frame = plan_frame(X, Kernel(kernel, 0.01 if kernel in ("poly", "sigmoid") else 0.1, 3, 0.5))
+    vectors = frame.pack(X, Crew())
+    queries = frame.pack(
+        storage(distinct * rng.normal(1, 0.01, distinct.shape)), Crew(), vectors.largest_norm
+    )
+    if not vectors.has_single:
+        pytest.skip("float32 is not used at this scale")
+    ids, coefficients = np.arange(3000), np.full(3000, 0.7)
+    rough, exact = (
+        Expansion(vectors, ids, coefficients, precise, Crew()).evaluate(queries, None, Crew())[:, 0]
+        for precise in (False, True)
+    )
+    errors = np.abs(rough - exact)
+    assert errors.max() > 0
+    assert (errors <= error_factors(queries) * (coefficients @ error_sizes(vectors))).all()
+
+
+@pytest.mark.parametrize("kernel", KERNELS[1:])
+@pytest.mark.parametrize("kind", ["two classes", "four classes", "sparse", "one class"])
+def test_labels_are_those_of_the_float64_scores_on_the_boundary(kind, kernel):
+    if kind == "one class":
+        X = curve(2400, 7)[0] + 1
+        model = OneClassSVM(kernel=kernel, gamma=0.05).fit(X)
+    else:
+        model, X = fitted(kind, kernel, 2400)
+
+    def labels(rows):
+        found = scores(model, rows)
+        if found.ndim == 1:
+            return np.where(found >= 0, 1, -1) if kind == "one class" else 1 * (found > 0)
+        first, second = np.triu_indices(4, 1)
+        return np.array([np.bincount(row).argmax() for row in np.where(found > 0, first, second)])
+
+    # Bisecting between rows of different labels ends far nearer the boundary than float32 resolves.
+    inside, outside = dense(X[:150]), 2 * dense(X[150:300])
+    for _ in range(34):
+        middle = (inside + outside) / 2
+        same = (labels(middle) == labels(inside))[:, None]
+        inside, outside = np.where(same, middle, inside), np.where(same, outside, middle)
+    assert (labels(inside) != labels(outside)).any()
+    for rows in (inside, outside, dense(X[:300])):
+        assert_array_equal(model.predict(rows), labels(rows))

@@ -5,18 +5,23 @@ The examples are the same in every run. FASTSVM_EXAMPLES sets how many problems 
 
 import os
 import warnings
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 import numpy as np
 import scipy.sparse as sp
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
-from oracles import dense, kkt_violation
-from sklearn.base import BaseEstimator, clone, is_classifier
+from oracles import dense, kernel_to_support, kkt_violation, pair_coefficients
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from synthetic import ESTIMATORS, scores
 
-from fastsvm import SVC, SVR, NuSVC, OneClassSVM
+from fastsvm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, OneClassSVM
+from fastsvm._estimators.base import BaseSVM
+from fastsvm._models import predictor
+from fastsvm._solvers.problem import Sizes
 
 seeded = settings(
     max_examples=int(os.environ.get("FASTSVM_EXAMPLES", "150")),
@@ -38,6 +43,22 @@ SHAPES = {
     "constant column": lambda X, rng: np.column_stack([X, np.full(len(X), 7.0)]),
     "tiny": lambda X, rng: X * 1e-6,
 }
+# With these, a few dozen rows take the paths of a large fit.
+LOW_SIZES = Sizes(
+    exact=0, smo_sample_start=16, newton_sample=2, rows_per_feature=0, guessed_support=8,
+    linear_smo=0, wide_linear_smo=50, series=50,
+)  # fmt: skip
+
+
+@contextmanager
+def as_if_large(is_large=True):
+    usual = BaseSVM._settings
+    sizes, least_support = (LOW_SIZES, 0) if is_large else (Sizes(), predictor.ROUGH_SUPPORT)
+    with (
+        patch.object(BaseSVM, "_settings", lambda self: replace(usual(self), sizes=sizes)),
+        patch.object(predictor, "ROUGH_SUPPORT", least_support),
+    ):
+        yield
 
 
 @dataclass
@@ -67,9 +88,9 @@ def make_case(
     X = SHAPES[shape](X, rng).astype(pick([np.float64, np.float32] if hostile else [np.float64]))
     ranks = signal.argsort().argsort()
     y = (
-        ranks * pick([2, 2, 3]) // n
+        pick([ranks * 2 // n, ranks * 2 // n, ranks * 3 // n, 1 * (ranks >= n - 1 - n // 30)])
         if is_classifier(model)
-        else signal * pick([1.0, 100.0]) + pick([0.0, 1e3])
+        else (signal + pick([0.0, 1e3])) * pick([1.0, 100.0, 1e-5] if hostile else [1.0, 100.0])
     )
     options = {
         "kernel": kernels,
@@ -105,17 +126,48 @@ def cases(**options):
 
 
 def fit(model, X, y, weights=None):
-    """The fitted model and whether it warned, or None if ν has no answer for these classes."""
+    """The fitted model and the kinds of its warnings, or None if ν has no answer for these classes."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
+        warnings.filterwarnings("always", "The optimum is w = 0")
         try:
-            return clone(model).fit(X, y, weights), bool(caught)
+            return clone(model).fit(X, y, weights), {each.category for each in caught}
         except ValueError as error:
             if isinstance(model, NuSVC) and (
                 "nu is infeasible" in str(error) or "w = 0" in str(error)
             ):
                 return None
             raise
+
+
+def check_no_worse_than_a_constant(model, case, found):
+    """The primal objective, against the least that w = 0 allows."""
+    kernel = getattr(model, "kernel", "linear")
+    if not isinstance(model, SVC | SVR | LinearSVC | LinearSVR) or kernel == "sigmoid":
+        return
+    costs = model.C * (np.ones(len(found)) if case.weights is None else case.weights)
+    power = 2 if "squared" in getattr(model, "loss", "") else 1
+
+    def objective(squared_norm, bias, found):
+        if is_classifier(model):
+            losses = 1 - np.where(case.y == model.classes_[1], found, -found)
+        else:
+            losses = np.abs(case.y - found) - model.epsilon
+        penalty = squared_norm + (bias**2 if isinstance(model, LinearSVC | LinearSVR) else 0)
+        return 0.5 * penalty + costs @ np.maximum(losses, 0) ** power
+
+    if kernel == "linear":
+        squared_norm = np.square(dense(model.coef_)).sum()
+    else:
+        (beta,) = pair_coefficients(model)
+        squared_norm = beta @ kernel_to_support(model, dense(case.X)[model.support_], case.X) @ beta
+    levels = [-1.0, 0.0, 1.0] if is_classifier(model) else np.quantile(case.y, np.linspace(0, 1, 9))
+    levels = levels if getattr(model, "fit_intercept", True) else [0.0]
+    constant = min(objective(0, level, np.full(len(found), level)) for level in levels)
+    # Each row may miss its condition by `tol` in the scale of the scores, or by their rounding.
+    miss = model.tol * min(10 * found.std(), 1) + 1e-9 * np.abs(found).max()
+    bias = np.ravel(model.intercept_)[0]
+    assert objective(squared_norm, bias, found) <= 1.001 * constant + miss * costs.sum()
 
 
 def check_promise(case):
@@ -125,23 +177,79 @@ def check_promise(case):
     report, kernel = model.report_, getattr(model, "kernel", "linear")
     assert np.isfinite(scores(model, case.X)).all()
     assert model.fit_status_ == (not report.converged)
+    found = scores(model, case.X)
+    if UserWarning in warned and found.ndim == 1:
+        assert np.ptp(found) == 0
+    if is_classifier(model) and found.ndim == 1:
+        np.testing.assert_array_equal(model.predict(case.X), model.classes_[1 * (found > 0)])
+    if report.status in ("converged", "imprecise_alpha") and found.ndim == 1:
+        check_no_worse_than_a_constant(model, case, found)
     if report.converged:
-        assert not warned
+        assert ConvergenceWarning not in warned
         assert kkt_violation(model, case.X, case.y, case.weights) <= model.tol
         if isinstance(model, OneClassSVM):
             weights = np.ones(len(case.y)) if case.weights is None else case.weights
             assert np.average(model.predict(case.X) < 0, weights=weights) <= model.nu * (1 + 1e-9)
     else:
-        assert warned or report.status == "imprecise_alpha"
+        assert ConvergenceWarning in warned
         # Only a kernel that grows with the data, or a margin that ν makes tiny, may defeat float64.
         assert kernel in ("linear", "poly") or isinstance(model, NuSVC)
         assert report.status != "max_iter" or report.iterations >= model.max_iter > 0
 
 
 @seeded
-@given(cases())
-def test_a_fit_keeps_its_promise_or_says_that_it_does_not(case):
-    check_promise(case)
+@given(cases(), st.booleans())
+def test_a_fit_keeps_its_promise_or_says_that_it_does_not(case, is_large):
+    with as_if_large(is_large):
+        check_promise(case)
+
+
+@seeded
+@given(cases(), st.booleans(), st.sampled_from(["probability", "callback", "max_time", "max_iter"]))
+def test_an_option_that_adds_an_output_or_a_limit_changes_nothing_else(case, is_large, name):
+    name = name if name in case.model.get_params() else "callback"
+    value = {
+        "probability": True,
+        "callback": lambda report: None,
+        "max_time": 1e6,
+        "max_iter": 10**9,
+    }[name]
+    with as_if_large(is_large):
+        plain = fit(case.model, case.X, case.y, case.weights)
+        assume(plain and plain[0].report_.status != "max_iter")
+        other = fit(clone(case.model).set_params(**{name: value}), case.X, case.y, case.weights)
+        np.testing.assert_array_equal(dense(other[0].dual_coef_), dense(plain[0].dual_coef_))
+        np.testing.assert_array_equal(scores(other[0], case.X), scores(plain[0], case.X))
+        np.testing.assert_array_equal(other[0].predict(case.X), plain[0].predict(case.X))
+
+
+@seeded
+@given(
+    cases(kernels=(*BOUNDED_KERNELS, "linear", "poly"), hostile=False),
+    st.booleans(),
+    st.sampled_from([2.0**-7, 2.0**-20, 2.0**-60]),
+)
+def test_the_units_of_weights_and_targets_change_only_the_units_of_the_answer(case, is_large, unit):
+    model, y, scale = clone(_by_pairs(case).model), case.y, 1.0
+    weights = unit * (np.ones(len(y)) if case.weights is None else case.weights)
+    if isinstance(model, OneClassSVM):
+        scale = unit
+    elif is_regressor(model):
+        y, scale = unit * y, unit
+        model.set_params(**{"epsilon": unit * model.epsilon} if hasattr(model, "epsilon") else {})
+    # C makes up for the weights, unless the loss's own unit has changed as much.
+    if hasattr(model, "C") and (is_classifier(model) or "squared" in getattr(model, "loss", "")):
+        model.C /= unit
+    with as_if_large(is_large):
+        usual, scaled = (
+            fit(case.model, case.X, case.y, case.weights),
+            fit(model, case.X, y, weights),
+        )
+    assume(usual and scaled and usual[0].report_.converged and scaled[0].report_.converged)
+    expected = scores(usual[0], case.X)
+    # Without a free support vector the bias is anywhere in an interval, so only differences count.
+    errors = scores(scaled[0], case.X) / scale - expected
+    assert np.ptp(errors, axis=0).max() <= 0.05 * np.ptp(expected) + 1e-9 * np.abs(expected).max()
 
 
 def assert_same_function(first, second, queries, moved=0.0):
@@ -159,7 +267,7 @@ def steady(**options):
 
 
 def _by_pairs(case):
-    if isinstance(case.model, SVC):  # votes would turn a rounding error at zero into a jump
+    if isinstance(case.model, SVC | NuSVC):  # votes would turn a rounding error at zero into a jump
         case.model.decision_function_shape = "ovo"
     return case
 

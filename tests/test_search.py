@@ -16,6 +16,7 @@ from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
+    ParameterGrid,
     ShuffleSplit,
     TimeSeriesSplit,
     cross_val_score,
@@ -246,6 +247,35 @@ def test_the_default_grid_follows_the_units():
     X, y = load_diabetes(return_X_y=True)
     assert SVRCV().fit(X, y).best_score_ > 0.45 > cross_val_score(SVR(), X, y).mean()
     assert SVRCV(kernel="linear").fit(X, y).best_score_ > 0.45
+
+
+def faint_signal():
+    """The target lies along a direction in which the rows barely vary, so it needs a huge C."""
+    rng = np.random.default_rng(0)
+    common, faint = rng.normal(size=(2, 160))
+    return np.c_[common + 0.003 * faint, common - 0.003 * faint], faint
+
+
+@pytest.mark.parametrize("kind", [SVCCV, SVRCV])
+def test_a_default_grid_grows_until_its_best_point_is_inside(kind):
+    X, y = faint_signal()
+    search = kind().fit(X, y > 0 if kind is SVCCV else y)
+    tried = search.cv_results_["param_C"].data
+    assert search.best_score_ > 0.9
+    assert 1e4 < search.C_ <= tried.max()
+    # The results are still those of one whole grid, in GridSearchCV's order.
+    grid = {
+        name: sorted({each[name] for each in search.cv_results_["params"]})
+        for name in search.best_params_
+    }
+    assert search.cv_results_["params"] == list(ParameterGrid(grid))
+
+
+def test_an_explicit_axis_and_a_score_that_gains_nothing_are_left_alone():
+    X, y = faint_signal()
+    assert set(SVRCV([1, 10]).fit(X, y).cv_results_["param_C"].data) == {1, 10}
+    X, y = two_classes(100)
+    assert len(SVCCV().fit(X + 9 * y[:, None], y).cv_results_["params"]) == 30
 
 
 def test_max_time_covers_the_search():

@@ -12,7 +12,7 @@ from oracles import (
 )
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.exceptions import ConvergenceWarning
-from synthetic import two_classes
+from synthetic import two_classes, zero_optimum
 
 import fastsvm
 
@@ -47,6 +47,7 @@ def test_small_problems_reach_clarabels_optimum(kernel, dtype, C):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("kernel", KERNELS)
+@zero_optimum
 def test_sizes_around_the_vector_widths(kernel, dtype):
     for n, d in zip(
         [2, 3, 7, 8, 9, 15, 16, 17, 31, 33, 47, 48, 49, 63, 64, 65, 97, 129],
@@ -87,6 +88,7 @@ def test_more_rows_than_a_working_set(shrinking):
 
 
 @pytest.mark.parametrize("degree", [0, 1, 2, 5])
+@zero_optimum
 def test_polynomial_degrees(degree):
     X, y = two_classes(100, 3)
     solution, K = solve_and_check(X, y, kernel="poly", gamma=0.3, degree=degree, coef0=0.5)
@@ -96,12 +98,14 @@ def test_polynomial_degrees(degree):
 @pytest.mark.parametrize("n", [50, 700])
 @pytest.mark.parametrize("gamma", [0.0, 1e-8, 1e3, 1e12])
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+@zero_optimum
 def test_promise_at_extreme_gamma(kernel, gamma, n):
     solve_and_check(*two_classes(n, 3), kernel=kernel, gamma=gamma)
 
 
 @pytest.mark.parametrize("n", [40, 800])
 @pytest.mark.parametrize("kernel", KERNELS)
+@zero_optimum
 def test_promise_on_repeated_rows_with_both_labels(kernel, n):
     X, y = two_classes(n, 2)
     solve_and_check(X.round(), y, 10.0, kernel=kernel, gamma=0.5)

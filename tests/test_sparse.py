@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from oracles import KERNELS, expansion, kkt_violation
-from synthetic import ESTIMATORS, KERNEL_ESTIMATORS, scores, sparse_classes
+from synthetic import ESTIMATORS, KERNEL_ESTIMATORS, scores, sparse_classes, zero_optimum
 
 from fastsvm import SVC, LinearSVC
 
@@ -120,6 +120,7 @@ def test_a_million_columns_are_never_made_dense(model):
 
 
 @pytest.mark.parametrize("model", [SVC(), SVC(kernel="linear"), LinearSVC()], ids=repr)
+@zero_optimum
 def test_no_stored_entries(model):
     empty = sp.csr_array(X.shape)
     expected = scores(model.fit(empty.toarray(), y), X)

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import kkt_violation
 from sklearn.base import clone
-from synthetic import ESTIMATORS, KERNEL_ESTIMATORS, data_for, many_classes, scores
+from synthetic import ESTIMATORS, KERNEL_ESTIMATORS, data_for, many_classes, scores, zero_optimum
 
 from fastsvm import SVC, LinearSVC, NuSVC
 
@@ -73,6 +73,7 @@ def test_a_class_weight_of_zero_removes_the_class(model, zeroed):
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@zero_optimum
 def test_a_class_weight_of_zero_among_one_against_the_rest(loss):
     X, y = many_classes()
     model = LinearSVC(loss=loss, class_weight={1: 0}).fit(X, y)

@@ -11,7 +11,10 @@ from .._solvers.problem import Problem, Result
 from .folds import scores_of, stratified_folds, without
 from .pairwise import fit_sigmoid
 
-N_FOLDS = 3
+N_FOLDS = 5
+# A sigmoid of this slope gives 98% on the margin. A steeper one magnifies scores that the SVM itself
+# calls uncertain, so it shrinks as in James and Stein's estimator: by this much of the evidence for it.
+_PLAIN_SLOPE, _CHANCE_EVIDENCE = 4.0, 5.0
 
 
 def calibration_folds(labels: Array, weights: Array, seed: int) -> Array:
@@ -45,30 +48,37 @@ def calibrate(
             if trial is None or trial.report.status in ("max_time", "callback"):
                 result.report.status = "max_time"  # which the monitor renames if a callback did it
                 break
-            found = _in_units_of(whole, scores_of(part, trial), training)
+            result.work += trial.work
+            # Under a small C, one row more in a class can move the bias by a whole margin. The
+            # sigmoid has to suit the whole model, so each fold's scores take its level.
+            found = scores_of(part, trial)
+            found += whole[training].mean() - found[training].mean()
         scores[held_out], validated = found[held_out], validated | held_out
 
-    if not result.zero and not _has_both_classes(signs[validated]):
+    if result.zero:
+        return fit_sigmoid(scores, signs, weights, 0.0)
+    if not _has_both_classes(signs[validated]):
         # Nothing can be validated, as for a class of one row. Take the margins at their word.
         return fit_sigmoid(signs, signs, weights)
-    if validated.any():
-        slope, offset = fit_sigmoid(scores[validated], signs[validated], weights[validated])
-        if slope < 0:
-            return slope, offset
-    # The scores tell nothing, so the probabilities are the classes' shares.
-    return 0.0, fit_sigmoid(np.zeros(len(signs)), signs, weights)[1]
+    return _cautious_sigmoid(scores[validated], signs[validated], weights[validated])
 
 
 def _has_both_classes(signs: Array) -> bool:
     return bool(len(signs) and signs.min() < signs.max())
 
 
-def _in_units_of(whole: Array, scores: Array, rows: Array) -> Array:
-    """A fold's scores, with the mean and spread that the whole model's have on the fold's rows.
-
-    Under a small C, a model of fewer rows has smaller scores, and one row more in a class can move
-    its bias by a whole margin. The sigmoid has to suit the whole model. No label is used.
-    """
-    mean, spread = scores[rows].mean(), scores[rows].std()
-    factor = whole[rows].std() / spread if spread else 0.0
-    return whole[rows].mean() + factor * (scores - mean)
+def _cautious_sigmoid(scores: Array, signs: Array, weights: Array) -> tuple[float, float]:
+    """Platt's sigmoid, which is never reversed, and is steep only if chance would not explain that."""
+    slope, offset = fit_sigmoid(scores, signs, weights)
+    if -_PLAIN_SLOPE <= slope <= 0:
+        return slope, offset
+    if slope > 0:
+        return fit_sigmoid(scores, signs, weights, 0.0)
+    # The likelihood-ratio statistic against the classes' shares, which is about 1 for noise.
+    share = np.average(signs > 0, weights=weights)
+    gains = -np.logaddexp(0, signs * (slope * scores + offset)) - np.log(
+        np.where(signs > 0, share, 1 - share)
+    )
+    evidence = 2 * (weights @ gains) * weights.sum() / (weights @ weights)
+    trusted = 1 - _CHANCE_EVIDENCE / max(evidence, _CHANCE_EVIDENCE)
+    return fit_sigmoid(scores, signs, weights, min(trusted * slope, -_PLAIN_SLOPE))

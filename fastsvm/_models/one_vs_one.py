@@ -156,6 +156,8 @@ class _PairProblems(Problems):
     def _solve_pair(
         self, pairs: Pairs, start: Array | None, worker: Worker, pair: tuple[int, int]
     ) -> Fit:
+        if start is None and self.is_too_late():
+            return self.not_begun()
         (ids, signs), trainer = pairs.rows(pair), self.trainer
         if self._nu is None:
             problem = formulations.classification(ids, signs, self._bounds.take(ids), self._hard)
@@ -171,9 +173,11 @@ class _PairProblems(Problems):
         result = worker.solve(problem)
         if self._nu is not None:
             problem = formulations.as_c_classification(problem, result, trainer.largest_value())
-        fit = support_of(trainer, ids, result)
+        sigmoid = None
         if self._folds is not None:
-            fit.sigmoid = calibrate(worker, problem, result, self._folds[ids], self.weights[ids])
+            sigmoid = calibrate(worker, problem, result, self._folds[ids], self.weights[ids])
+        fit = support_of(trainer, ids, result)
+        fit.sigmoid = sigmoid
         trainer.monitor.finished(result.report)
         return fit
 
@@ -181,6 +185,8 @@ class _PairProblems(Problems):
         """The same fits, with all of one class's pairs in one call."""
 
         def solve_class(worker: Worker, own: list[tuple[int, int]]) -> list[Fit]:
+            if self.is_too_late():
+                return [self.not_begun() for _ in own]
             ids, signs, ends = pairs.series(own)
             problem = formulations.classification(ids, signs, self._bounds.take(ids))
             beta, runs = worker.solve_series(problem, ends)
@@ -209,6 +215,9 @@ class _PairProblems(Problems):
         # Even an empty problem costs as much as one of some dozens of rows.
         sizes = [(size + 50) * math.sqrt(len(own)) for own in groups]
         return [fit for fits in self.trainer.map(solve_class, groups, sizes) for fit in fits]
+
+    def size(self, number: int) -> int:
+        return self.pairs.sizes[number]
 
     def rows(self, number: int) -> Array:
         return self.pairs.rows(self.pairs.all[number])[0]

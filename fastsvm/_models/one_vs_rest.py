@@ -42,6 +42,8 @@ class Planes(Problems):
         ids, start = np.flatnonzero(weights), self._start if weights is self.weights else None
 
         def solve_plane(worker: Worker, plane: int) -> Fit:
+            if start is None and self.is_too_late():
+                return self.not_begun()
             problem = replace(self._formulate(plane, ids), intercept=self._intercept)
             if self._is_squared:
                 problem = formulations.with_squared_loss(problem)
@@ -56,7 +58,12 @@ class Planes(Problems):
         # A linear problem costs about as much as a kernel one with this many rows.
         return self.trainer.map(solve_plane, numbers, [(100 * len(ids)) ** 0.5] * len(numbers))
 
+    def rivals(self, numbers: list[int]) -> list[list[int]]:
+        return [list(range(self.count))]
+
     def loss(self, number: int, ids: Array, scores: Array, fit: Fit) -> float:
+        if self.labels is not None and self.count > 1:
+            return float(self.weights[ids] @ (scores.argmax(axis=1) != self.labels[ids]))
         problem = self._formulate(number, ids)
         error = absolute_error if self.labels is None else error_rate
         return error(problem.target, scores, problem.high - problem.low)

@@ -83,8 +83,10 @@ cdef inline double _sigmoid(double exponent) noexcept nogil:
     return 1 / (1 + exp(exponent))
 
 
-def fit_sigmoid(scores, signs, weights):
+def fit_sigmoid(scores, signs, weights, slope=None):
     """Platt's A and B, for P(sign > 0) = 1 / (1 + exp(A · score + B)), by damped Newton steps.
+
+    If `slope` is given, it is A.
 
     The targets are pulled in from 0 and 1 by one imagined row of each sign, so A stays finite. A class
     counts as (Σ weight)² / Σ weight² rows, which does not depend on the weights' unit.
@@ -95,6 +97,8 @@ def fit_sigmoid(scores, signs, weights):
     cdef const double* weight = doubles(weights, n)
     cdef double positive = 0, negative = 0, mean = 0, spread = 0, a, b, step_a = 0, step_b = 0, best = 1e300
     cdef double positive_squares = 0, negative_squares = 0, high_target, low_target
+    cdef bint is_given = slope is not None
+    cdef double given = slope if is_given else 0
     cdef double loss, slope_a, slope_b, aa, ab, bb, x, exponent, small, p, target, determinant
     with nogil:
         for k in range(n):
@@ -111,6 +115,7 @@ def fit_sigmoid(scores, signs, weights):
         p = (positive * high_target + negative * low_target) / (positive + negative)
         a, b = -2 * min(spread, 1), log((1 - p) / p)  # about the slope that a margin of 1 usually gets
         spread = spread or 1
+        a = given * spread if is_given else a
         for _ in range(100):
             loss, slope_a, slope_b, ab = 0, 0, 0, 0
             aa = bb = 1e-12 * (positive + negative)
@@ -130,10 +135,12 @@ def fit_sigmoid(scores, signs, weights):
                 continue
             a, b, best, determinant = a + step_a, b + step_b, loss, aa * bb - ab * ab
             step_a, step_b = (ab * slope_b - bb * slope_a) / determinant, (ab * slope_a - aa * slope_b) / determinant
+            if is_given:
+                step_a, step_b = 0, -slope_b / bb
             if fabs(step_a) + fabs(step_b) < 1e-4:
                 a, b = a + step_a, b + step_b
                 break
-    return a / spread, b - a * mean / spread
+    return given if is_given else a / spread, b - a * mean / spread
 
 
 def couple(scores, slopes, offsets, Index n_classes):

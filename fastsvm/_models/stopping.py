@@ -11,6 +11,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -51,11 +52,37 @@ class Problems(ABC):
 
     @abstractmethod
     def loss(self, number: int, ids: Array, scores: Array, fit: Fit) -> float:
-        """How badly a fit that gives these scores does on these rows."""
+        """How badly a fit that gives these scores does on these rows.
+
+        For a group of rivals, it gets the first one's number and fit, and a column of scores for each.
+        """
+
+    def rivals(self, numbers: list[int]) -> list[list[int]]:
+        """These problems in groups whose scores are compared with each other in a prediction."""
+        return [[k] for k in numbers]
 
     def rows(self, number: int) -> Array:
         """A problem's ids."""
+        return self._present
+
+    def size(self, number: int) -> int:
+        """A problem's number of rows."""
+        return len(self._present)
+
+    @cached_property
+    def _present(self) -> Array:
         return np.flatnonzero(self.weights)
+
+    def is_too_late(self) -> bool:
+        """Whether to begin no more problems. Even one that stops at once costs a pass over its rows."""
+        return self.count > 1 and not self.trainer.monitor.seconds_left()
+
+    def not_begun(self) -> Fit:
+        """What stands for such a problem until a sample is fitted."""
+        status = "callback" if self.trainer.monitor.stopped else "max_time"
+        method = "smo" if self.trainer.kernel.name != "linear" else "newton"
+        report = Report(status, method, 0, math.inf, None, -math.inf, None, 0.0)
+        return Fit(np.zeros(0, np.intp), np.zeros(0), 0.0, None, report, 0.0, False, 0.0)
 
     def whole(self, number: int) -> Problem | None:
         """The problem on all its rows, if a sample's solution is feasible for it."""
@@ -67,14 +94,30 @@ def solve_all(problems: Problems) -> list[Fit]:
     problems.trainer.monitor.expect(problems.count)
     fits = problems.solve(range(problems.count), problems.weights)
     numbers = [k for k, fit in enumerate(fits) if _is_unfinished(fit)]
-    if numbers:
-        work = sum(fit.work for fit in fits) + _ENTRY_WORK * getattr(problems.trainer.X, "size", 0)
-        kept, samples = _fit_samples(problems, numbers, fits, work)
-        for k, sample in zip(numbers, samples, strict=False):
-            if _is_empty(fits[k]) or _predicts_better(problems, k, sample, fits[k], kept):
-                sample.report = _report_of(problems, k, sample, fits[k].report, work / len(numbers))
-                sample.iterate, sample.is_zero = fits[k], False
-                fits[k] = sample
+    if not numbers:
+        return fits
+    groups = problems.rivals(numbers)
+    numbers = [k for group in groups for k in group]
+    work = sum(fit.work for fit in fits) + _ENTRY_WORK * getattr(problems.trainer.X, "size", 0)
+    kept, found = _fit_samples(problems, numbers, fits, work)
+    samples = dict(zip(numbers, found, strict=False))
+    for group in groups if found else ():
+        chosen = [k for k in group if _is_empty(fits[k])]
+        if len(chosen) < len(group):
+            own = [samples[k] if k in chosen else fits[k] for k in group]
+            if _predicts_better(problems, group[0], [samples[k] for k in group], own, kept):
+                chosen = group
+        for k in chosen:
+            sample = samples[k]
+            sample.report = _report_of(problems, k, sample, fits[k].report, work / len(numbers))
+            sample.iterate, sample.is_zero = fits[k], False
+            fits[k] = sample
+    if (
+        problems.count > 1
+    ):  # a finished problem that gave way to its sample no longer counts as solved
+        status = next(fit.report.status for fit in fits if fit.report.status in STOPPED)
+        for fit in fits:
+            fit.report.status = status if fit.iterate else fit.report.status
     return fits
 
 
@@ -104,7 +147,7 @@ def _fit_samples(
         return np.zeros(0, bool), []
 
     places = _places_in_class(problems.weights, problems.labels)
-    share, max_iter = _FIRST_ROWS / len(problems.rows(numbers[0])), -1
+    share, max_iter = _FIRST_ROWS / problems.size(numbers[0]), -1
     best: tuple[Array, list[Fit]] = np.zeros(0, bool), []
     while True:
         kept = places < share
@@ -117,6 +160,8 @@ def _fit_samples(
             with trainer.limited_by(settings, clock):
                 found = problems.solve(numbers, problems.weights * kept)
         except NuError:  # a larger sample may have a solution
+            if share >= 1 and not best[1]:
+                raise
             found = []
         if any(fit.report.status in STOPPED for fit in found):
             return best
@@ -126,7 +171,9 @@ def _fit_samples(
             spent = sum(fit.work for fit in found) or _PROBLEM_WORK * len(numbers)
         left -= spent
         growth = 0.9 * math.sqrt(max(left, 0) / max(spent, 1e-6))
-        if share >= 1 or growth < _LEAST_GROWTH:
+        if not best[1]:
+            growth = max(growth, _GROWTH)
+        elif share >= 1 or growth < _LEAST_GROWTH:
             return best
         # The last sample should take most of the time, so the one before it stays well short.
         growth = growth if growth < 1.5 * _GROWTH else min(_GROWTH, growth / 3)
@@ -156,16 +203,23 @@ def scores_on(trainer: Trainer, fit: Fit, ids: Array) -> Array:
     return Predictor(single_model(trainer, fit)).scores(X, n_threads)[:, 0]
 
 
-def _predicts_better(problems: Problems, number: int, sample: Fit, fit: Fit, kept: Array) -> bool:
+def _predicts_better(
+    problems: Problems, number: int, samples: list[Fit], fits: list[Fit], kept: Array
+) -> bool:
     ids = problems.rows(number)
     count = min(max(len(ids) // 8, _LEAST_PROBES), _MOST_PROBES)
-    # Rows outside the sample come first, and they are spread over the others' order.
+    if len(ids) > 2 * count:
+        ids = ids[np.unique((scatter(2 * count) * len(ids)).astype(np.intp))]
+    # The sample's own rows would flatter it, so they come last.
     ids = np.sort(ids[np.argsort(kept[ids] + scatter(len(ids)))[:count]])
-    ours, theirs = (
-        problems.loss(number, ids, scores_on(problems.trainer, each, ids), each)
-        for each in (sample, fit)
-    )
-    return ours < theirs
+
+    def loss(group: list[Fit]) -> float:
+        scores = [scores_on(problems.trainer, fit, ids) for fit in group]
+        return problems.loss(
+            number, ids, np.column_stack(scores) if len(group) > 1 else scores[0], group[0]
+        )
+
+    return loss(samples) < loss(fits)
 
 
 def _report_of(
@@ -173,7 +227,8 @@ def _report_of(
 ) -> Report:
     """The stopped solver's report, with the sample's violation and objectives if they come cheaply."""
     report = replace(stopped, violation=math.inf, primal=None, dual=-math.inf, gap=None)
-    trainer, n = problems.trainer, len(problems.rows(number))
+    report.iterations = stopped.iterations or sample.report.iterations
+    trainer, n = problems.trainer, problems.size(number)
     cost = n * len(sample.ids) * (1.0 if sample.plane is not None else trainer.packed()[0].cost)
     if cost + _PROBLEM_WORK > 0.05 * work + _NEGLIGIBLE_WORK / problems.count:
         return report

@@ -274,6 +274,7 @@ cdef class Decomposition:
 
     cdef int _thaw(self) except -1 nogil:
         self.has_guessed = False
+        self.work += self.survey.backlog
         self.variables.thaw(self.allowance)
         # On an ill-conditioned problem, chasing one thaw's errors moves β far enough to cause the next's.
         self.allowance *= 0.03

@@ -19,14 +19,13 @@ from .coordinate import descend
 from .curvature import FactoredCurvature, IteratedCurvature
 from .newton import ProximalNewton
 from .plane_state import PlaneState
-from .problem import ROUGH_TOL, STOPPED, Problem, Result, Settings, Sizes, shows_optimum
+from .problem import ROUGH_TOL, STOPPED, Problem, Result, Settings, shows_optimum
 from .report import Observer, Report
 
 _MAX_FACTORED_FEATURES = 3000
 _MAX_PASSES = 300
 _MAX_IDLE_STEPS = 12
-# A plane fitted to a sample helps only if the sample has many rows for each feature.
-_SAMPLE_SHARE, _ROWS_PER_FEATURE = 1 / 8, 15
+_SAMPLE_SHARE = 1 / 8
 # Σ|β| should be about the same for the sample and for all the rows, whose plane is a little worse.
 _MAX_GUESS_GROWTH = 8
 # Σα‖x‖² in units of the margin. Past it, the margin is under 1e-10 of the data's radius.
@@ -48,7 +47,7 @@ class LinearSolver:
     ) -> None:
         self._design, self._squared_norms, self._crew = design, squared_norms, crew
         self._tol, self._max_iter, self._polishing = settings.tol, settings.max_iter, polishing
-        self._least_sample = settings.sizes.newton_sample
+        self._sizes = settings.sizes
         self._deadline, self._observer = time.perf_counter() + max_seconds, observer
 
     def solve(self, problem: Problem, persist: bool = True) -> Result:
@@ -174,10 +173,12 @@ class LinearSolver:
         """Choose the first plane. Returns the first penalty, and how far off a row may matter."""
         state.method, problem, n = "newton", state.problem, len(state.beta)
         cold = self._first_penalty(state), math.inf
-        rows_per_feature = _ROWS_PER_FEATURE * self._least_sample / Sizes().newton_sample
+        sizes, design = self._sizes, self._design
         least = max(
-            self._least_sample, rows_per_feature * self._design.n_features / self._design.density
+            sizes.newton_sample, sizes.rows_per_feature * design.n_features / design.density
         )
+        if self._seconds_left() <= 0:
+            return cold
         is_least_squares = state.softness and problem.low[0] < 0 < problem.high[0]
         if n * _SAMPLE_SHARE < least or problem.hard or is_least_squares or state.beta.any():
             return cold

@@ -16,6 +16,8 @@ from .optimality import measure, own_scale
 from .problem import Problem, Result
 from .report import Report
 
+_ROW_WORK = 60  # nominal nanoseconds of NumPy for each row, between two records
+
 
 class PlaneState:
     """z = (w, b) is the model and β its multipliers. At the optimum, `carried` = Σβx agrees with z.
@@ -141,9 +143,10 @@ class PlaneState:
             report.status = "converged"
             tolerance, zero = self._own_scale(tol, violation, noise, bias)
         report.history = np.array(self.history)
+        work = self._crew.work - self._first_work + _ROW_WORK * len(self.beta) * len(self.history)
         return Result(
             self.beta.copy(), self.residual + bias, (bias, 0.0), float(w @ w), report, noise,
-            tolerance, zero, self._crew.work - self._first_work, self.z[:-1].copy(),
+            tolerance, zero, work, self.z[:-1].copy(),
         )  # fmt: skip
 
     def _own_scale(

@@ -57,6 +57,7 @@ class Sizes:
     # From here, SMO solves a sample first, and so does Newton's method if its sample is this large.
     smo_sample_start: int = 4000
     newton_sample: int = 500
+    rows_per_feature: float = 15  # that Newton's sample needs too, for its plane to help
     # From here, the ν models guess their support vectors from rough scores.
     guessed_support: int = 512
     # Under the linear kernel, SMO is the quickest method up to the first, unless C‖x‖² is huge. Up to

@@ -136,6 +136,7 @@ def test_columns_and_indices(path):
         fastsvm.load_libsvm(path, zero_based=True, n_features=2)
 
 
+@pytest.mark.filterwarnings("ignore:The optimum is w = 0")
 def test_a_model_without_support_vectors(path):
     fastsvm.save_libsvm(saved := fit(fastsvm.SVR(epsilon=100.0)), path)
     assert_same_predictions(saved, fastsvm.load_libsvm(path, n_features=4))

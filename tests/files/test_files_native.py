@@ -65,6 +65,7 @@ def assert_same_attributes(saved, loaded):
 
 @pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@pytest.mark.filterwarnings("ignore:The optimum is w = 0")
 def test_round_trip_is_exact(estimator, storage, path):
     saved = fit(clone(estimator), storage=storage)
     loaded = round_trip(saved, path)
