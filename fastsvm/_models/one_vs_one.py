@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations, pairwise
 
 import numpy as np
 
 from .._arrays import Array, Matrix
+from .._lazy import cached_property
 from .._problems import formulations
 from .._problems.trainer import Trainer
 from .._problems.worker import Worker

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from .._kernel.expansion import Expansion, GroupedExpansion, doubtful_rows, expo
 from .._kernel.frame import plan_frame
 from .._kernel.given import CallableRows, PrecomputedRows
 from .._kernel.rows import Rows
+from .._lazy import cached_property
 from .._problems.checks import as_features, check_finite
 from .._problems.kernels import call_kernel
 from .._problems.resources import count_threads

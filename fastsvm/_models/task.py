@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from .._arrays import Array
+from .._lazy import cached_property
 from .._problems import formulations
 from .._problems.checks import check_two_classes
 from .._solvers.problem import Problem

@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 from .._arrays import Array, n_rows, take
@@ -15,6 +15,7 @@ from .._kernel.design import Design
 from .._kernel.frame import design_rows
 from .._kernel.kernel import Kernel
 from .._kernel.table import KernelTable
+from .._lazy import cached_property
 from .._solvers.blas import serial_blas
 from .._solvers.problem import Problem, Result, Settings
 from .._solvers.smo import largest_block
