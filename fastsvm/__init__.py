@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING, Any
+
+from ._forks import import_late
 
 __version__ = "0.1.0"
 
@@ -60,10 +61,10 @@ _SUBMODULES = ("dask", "plot")
 
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
-        return importlib.import_module(f".{name}", __name__)
+        return import_late(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(_HOMES[name], __name__), name)
+    value = globals()[name] = getattr(import_late(_HOMES[name], __name__), name)
     return value
 
 

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ._forks import import_late
+
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse matrix
 
@@ -16,15 +18,14 @@ def is_sparse(X: object) -> bool:
     """Whether X is a SciPy sparse matrix or array."""
     if type(X) is np.ndarray:  # SciPy's test goes through an abstract class, and is slow
         return False
-    module = sys.modules.get("scipy.sparse")
-    return module is not None and bool(module.issparse(X))
+    module: Any = sys.modules.get("scipy.sparse")
+    # Another thread may be half way through importing it.
+    return hasattr(module, "issparse") and bool(module.issparse(X))
 
 
 def csr(source: Any, **options: Any) -> Matrix:
     """A `scipy.sparse.csr_array`."""
-    import scipy.sparse
-
-    return scipy.sparse.csr_array(source, **options)
+    return import_late("scipy.sparse").csr_array(source, **options)
 
 
 def n_rows(X: Any) -> int:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from .._forks import import_late
 from .._solvers.report import Observer, Report
 
 
@@ -36,10 +37,7 @@ class Monitor:
 
     def __enter__(self) -> Monitor:
         if self._verbose:
-            from tqdm.auto import tqdm
-
-            layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
-            self._bar = tqdm(total=1.0, desc="fastsvm", bar_format=layout, miniters=0)
+            self._bar = import_late(".progress", __package__).Bar()
         return self
 
     def __exit__(self, *_: object) -> None:

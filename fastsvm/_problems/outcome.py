@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import is_sparse
+from .._forks import import_late
 from .._kernel.kernel import Kernel
 from .._solvers.report import Report
 
@@ -28,7 +29,7 @@ def warn_unless_converged(report: Report, tol: float, X: Any, kernel: Kernel) ->
     """Give a ConvergenceWarning that says why the fit stopped and how far it got."""
     if report.converged:
         return
-    from sklearn.exceptions import ConvergenceWarning
+    ConvergenceWarning = import_late("sklearn.exceptions").ConvergenceWarning
 
     message = (
         f"The solver {_REASONS[report.status]}. After {report.iterations} iterations the KKT "
