@@ -10,6 +10,7 @@ from scipy.linalg.cython_blas cimport dgemm, dsyrk
 
 import numpy as np
 
+from .blas_calls cimport run_blas
 from .loops cimport at, count_of, get, loops, prefetch
 from .memory cimport doubles, elements, indices, reals
 
@@ -191,7 +192,7 @@ cdef class DenseDesign(Design):
                     job.rows + k * width
                 )
                 job.rows[k * width + width - 1] = root * self.intercept
-            crew.run(_add_outer_block, &job, n_blocks * n_blocks, job.n_rows * self.outer_cost, 0)
+            run_blas(crew, _add_outer_block, &job, n_blocks * n_blocks, job.n_rows * self.outer_cost)
             first += job.n_rows
         return 0
 

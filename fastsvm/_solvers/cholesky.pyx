@@ -9,6 +9,7 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memmove
 from scipy.linalg.cython_blas cimport dgemm, drot, dtrsm, dtrsv
 
+from .._kernel.blas_calls cimport enter_blas, leave_blas, run_blas
 from .._kernel.loops cimport count_of
 
 cdef int PANEL = 96, CHUNK = 192, STRIP = 32
@@ -40,21 +41,22 @@ cdef class Cholesky:
         for j in range(self.first, size):
             self.ridges[j] = ridge * fabs(self.lower[j * (self.stride + 1)]) + 1e-300
         if self.first:
-            self.crew.run(
-                _solve_new_rows, <void*>self, count_of(size - self.first, STRIP),
-                (0.05 * n_new + 0.2) * self.first * self.first, 0,
+            run_blas(
+                self.crew, _solve_new_rows, <void*>self, count_of(size - self.first, STRIP),
+                (0.05 * n_new + 0.2) * self.first * self.first,
             )
         self.panel = self.first
         while self.panel < size:
             self.panel_end, n_below = min(self.panel + PANEL, self.size), size - self.panel
             if self.panel:
-                self.crew.run(
-                    _update_panel, <void*>self, count_of(size - self.panel, CHUNK),
-                    0.05 * n_below * min(PANEL, n_below) * self.panel, 0,
+                run_blas(
+                    self.crew, _update_panel, <void*>self, count_of(size - self.panel, CHUNK),
+                    0.05 * n_below * min(PANEL, n_below) * self.panel,
                 )
             self._factor_diagonal()
-            self.crew.run(
-                _solve_panel, <void*>self, count_of(size - self.panel_end, CHUNK), 0.1 * n_below * PANEL * PANEL, 0
+            run_blas(
+                self.crew, _solve_panel, <void*>self, count_of(size - self.panel_end, CHUNK),
+                0.1 * n_below * PANEL * PANEL,
             )
             self.panel = self.panel_end
         return 0
@@ -100,7 +102,9 @@ cdef class Cholesky:
         """Multiply in place by the inverse of L, or of its transpose."""
         cdef int unit = 1
         cdef char operation = b"T" if transposed else b"N"
+        enter_blas()
         dtrsv("L", &operation, "N", &self.size, self.lower, &self.stride, values, &unit)
+        leave_blas()
 
 
 cdef void _solve_right(double* triangle, int width, double* rows, int n_rows, int stride) noexcept nogil:

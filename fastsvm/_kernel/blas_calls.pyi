@@ -1,0 +1,3 @@
+from collections.abc import Sequence
+
+def limit_helpers_with(addresses: Sequence[int]) -> None: ...
