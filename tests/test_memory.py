@@ -1,12 +1,11 @@
 """Memory stays within its budget, and running out of it is an ordinary error."""
 
-import os
-import subprocess
+import platform
 import sys
-import textwrap
 
 import numpy as np
 import pytest
+from processes import run_python
 from synthetic import many_classes
 
 from fastsvm import SVC
@@ -25,15 +24,12 @@ SVC().fit(rng.normal(size=(300, 70)), rng.integers(2, size=300))
 """
 
 
+# So that freed memory leaves the process, and cannot hide a peak or satisfy a later request.
+TIGHT_HEAP = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_ARENA_MAX": "1"}
+
+
 def run(code):
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
-    # So that freed memory leaves the process, and cannot hide a peak or satisfy a later request.
-    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_ARENA_MAX": "1"}
-    finished = subprocess.run(
-        command, env=environment, capture_output=True, text=True, timeout=120, check=False
-    )
-    assert finished.returncode == 0, finished.stderr
-    return finished.stdout.split()
+    return run_python(PRELUDE, code, **TIGHT_HEAP)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -107,21 +103,101 @@ def test_every_vector_of_a_large_problem_can_fail_to_allocate():
     assert set(outcomes) == {"refused", "max_iter"}
 
 
+SWEEP = """
+import warnings; warnings.simplefilter("ignore")
+X = rng.normal(size=(2400, 60))
+y = np.digitize(X[:, 0] + rng.normal(size=2400), [-1, 0, 1])
+def sweep(kind, field, spares, work):
+    usual = resource.getrlimit(kind)
+    for spare in spares:
+        resource.setrlimit(kind, (int((megabytes(field) + spare) * 2**20), usual[1]))
+        try:
+            found = work()
+        except MemoryError:
+            found = None
+        resource.setrlimit(kind, usual)
+        print("refused" if found is None else hash(found.tobytes()))
+"""
+by_limit = pytest.mark.parametrize(
+    "limit", ["resource.RLIMIT_AS, 'VmSize'", "resource.RLIMIT_DATA, 'VmData'"], ids=["-v", "-d"]
+)
+
+
+@by_limit
 @pytest.mark.parametrize(
-    ("files", "expected"),
+    "fit",
     [
-        ({"memory.max": "8000000", "memory.current": "3000000"}, 5_000_000),
-        (
-            {"memory/memory.limit_in_bytes": "8000000", "memory/memory.usage_in_bytes": "7900000"},
-            1_000_000,
-        ),
+        "SVC(n_jobs=3).fit(X, y)",
+        "SVC(C=1e5, gamma=0.1, n_jobs=3).fit(X[:900, :6], y[:900])",
+        "LinearSVC(n_jobs=3).fit(X, y)",
+        "LinearSVC(n_jobs=3).fit(X.reshape(-1, 240), y[:600] > 1)",
+        "SVCCV(Cs=[1, 10], gammas=[0.01], cv=3, n_jobs=3).fit(X[:900], y[:900])",
     ],
 )
-def test_free_memory_respects_a_container(tmp_path, files, expected):
-    (tmp_path / "memory").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text + "\n")
-    assert resources.free_memory(tmp_path) == expected
+def test_a_fit_under_any_limit_gives_the_same_bits_or_a_memory_error(limit, fit):
+    outcomes = run_python(PRELUDE, SWEEP, f"""
+        def work():
+            model = {fit}
+            return model.decision_function(X.reshape(-1, model.n_features_in_))
+        sweep({limit}, [0, 0.5, 1, 2, 4, 8, 12, 17, 26, 30, 35, 45, 60, 90, 700, 1e5], work)
+    """, **TIGHT_HEAP)  # fmt: skip
+    assert outcomes[0] == "refused"
+    assert set(outcomes) == {"refused", outcomes[-1]} != {"refused"}
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="glibc allocates at first use")
+@pytest.mark.parametrize("first_use", ["exceptions()", "np.format_float_positional(0.25)"])
+def test_a_thread_has_its_local_storage_before_memory_runs_out(first_use):
+    outcomes = run_python(PRELUDE, SWEEP, f"""
+        import ctypes, os
+        malloc = ctypes.PyDLL(None).malloc
+        exceptions = ctypes.PyDLL("libstdc++.so.6").__cxa_get_globals
+        sizes = [2**k for k in range(26, 2, -1)]
+        def exhaust(report):
+            for size in sizes:
+                while malloc(size):
+                    pass
+            try:
+                {first_use}
+            finally:
+                os.write(1, b"survived"), os._exit(0)
+        model = SVC(n_jobs=2, callback=exhaust)
+        sweep(resource.RLIMIT_AS, "VmSize", [800], lambda: model.fit(X, y))
+    """, **TIGHT_HEAP)  # fmt: skip
+    assert outcomes == ["survived"]
+
+
+@by_limit
+def test_threads_take_turns_in_blas_when_memory_runs_short_after_they_start(limit):
+    outcomes = run_python(PRELUDE, SWEEP, f"""
+        X, y = rng.normal(size=(2400, 200)), rng.integers(4, size=2400)
+        from threading import Barrier
+        from fastsvm._problems.worker import Worker
+        solve, started = Worker.solve, Barrier(2)
+        def solve_with_less(*arguments):
+            if not tightened:  # to less than one of OpenBLAS's buffers
+                started.wait()
+                kind, field = {limit}
+                resource.setrlimit(kind, (int((megabytes(field) + 25) * 2**20), -1))
+                tightened.append(True)
+            return solve(*arguments)
+        Worker.solve = solve_with_less
+        for tightened in [], [True]:
+            sweep({limit}, [1e5], lambda: LinearSVC(n_jobs=2).fit(X, y).coef_)
+    """, **TIGHT_HEAP)  # fmt: skip
+    assert outcomes[0] == outcomes[1] != "refused"
+
+
+@by_limit
+def test_the_default_cache_and_the_threads_stay_within_a_limit(limit):
+    cache, n_threads = run_python(PRELUDE, SWEEP, f"""
+        from fastsvm._problems.resources import count_threads, default_cache_bytes
+        def work():
+            print(default_cache_bytes(1024) / 2**20, count_threads(64))
+        sweep({limit}, [100], work)
+    """)[:2]  # fmt: skip
+    assert float(cache) == pytest.approx(50, abs=5)  # a stack counts as data in some counters
+    assert n_threads == "1"
 
 
 def test_fits_that_share_the_cores_share_the_default_cache(monkeypatch):

@@ -7,7 +7,16 @@ of a clock, so the decisions that rest on them are the same in every run.
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
+import threading
+
+import numpy as np
+
 from .loops cimport round_up
+
+
+cdef extern from "<exception>":
+    int uncaught_exceptions "std::uncaught_exceptions"()
+
 
 cdef Index CACHE_LINE = 64
 # Handing a job to running helpers costs a few microseconds, and starting one about a hundred.
@@ -15,6 +24,22 @@ cdef double SHARED_JOB = 15e3, WORK_PER_HELPER = 300e3
 # Jobs run in waves of about this much work for each thread, with a look at the clock in between.
 cdef double WAVE = 15e6
 cdef double HEARTBEAT_SECONDS = 0.04
+# Several times the thread-local storage of NumPy and the C++ library, which is about 50 kB.
+cdef Index THREAD_LOCAL_BYTES = 256 << 10
+
+cdef object this_thread = threading.local()
+
+
+cdef int _allocate_thread_locals() except -1:
+    """glibc allocates a library's thread-local storage at its first use, and aborts if it cannot.
+
+    The C++ library's first use is an exception, which is thrown just when memory has run out.
+    """
+    if not hasattr(this_thread, "n_exceptions"):
+        np.empty(THREAD_LOCAL_BYTES, np.uint8)  # raises MemoryError in place of that abort
+        np.format_float_positional(0.5)
+        this_thread.n_exceptions = uncaught_exceptions()  # kept, or the compiler would drop the call
+    return 0
 
 
 cdef void _perform(void* crew, Index task, int member) noexcept nogil:
@@ -31,6 +56,7 @@ cdef class Crew:
     """
 
     def __init__(self, int n_threads=1, heartbeat=None):
+        _allocate_thread_locals()
         self.n_threads = max(n_threads, 1)
         self.offered_threads.store(self.n_threads)
         self.heartbeat = heartbeat
@@ -38,6 +64,7 @@ cdef class Crew:
         self.next_heartbeat = seconds_now() + HEARTBEAT_SECONDS
 
     def __enter__(self):
+        _allocate_thread_locals()
         return self
 
     def __exit__(self, *_):

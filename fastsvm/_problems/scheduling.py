@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._kernel.crew import Crew
 from .._kernel.table import KernelTable
+from .._solvers.blas import serial_blas
 from .monitor import Monitor
+from .resources import affordable_threads
 from .worker import Worker
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def _suit_threads(jobs: Sequence[Job]) -> bool:
 
 
 def _run_side_by_side(jobs: Sequence[Job]) -> list[Any]:
-    n_threads, monitor = jobs[0].trainer.settings.n_threads, jobs[0].trainer.monitor
+    monitor = jobs[0].trainer.monitor
     order: list[int] = []
     for trainer, numbers in groupby(range(len(jobs)), lambda k: jobs[k].trainer):
         if trainer.kernel.name != "linear":
@@ -62,17 +63,19 @@ def _run_side_by_side(jobs: Sequence[Job]) -> list[Any]:
         if trainer.worker.table is not None:  # the threads divide the whole budget
             trainer.worker.table.release()
         order += sorted(numbers, key=lambda k: -jobs[k].n_rows)
+    # Packing has taken memory since the threads were counted.
+    n_threads = affordable_threads(jobs[0].trainer.settings.n_threads)
     queue, answers = iter(order), [None] * len(jobs)
     busy, lock = [Crew(1, monitor.heartbeat) for _ in range(n_threads)], threading.Lock()
 
     def serve(crew: Crew) -> None:
         worker, table = None, KernelTable()
-        with crew:
-            for k in queue:
-                monitor.heartbeat()
-                if worker is None or worker.trainer is not jobs[k].trainer:
-                    worker = Worker(jobs[k].trainer, crew, 1 / n_threads, table)
-                answers[k] = jobs[k].run(worker)
+        for k in queue:
+            monitor.heartbeat()
+            if worker is None or worker.trainer is not jobs[k].trainer:
+                worker = Worker(jobs[k].trainer, crew, 1 / n_threads, table)
+            answers[k] = jobs[k].run(worker)
+        crew.dismiss()
         with lock:  # the last jobs take over the cores of those that have ended
             busy.remove(crew)
             for other in busy:
@@ -83,22 +86,51 @@ def _run_side_by_side(jobs: Sequence[Job]) -> list[Any]:
 
 
 def _run_on_threads(serve: Callable[[Crew], None], crews: list[Crew], monitor: Monitor) -> None:
-    with ThreadPoolExecutor(len(crews)) as pool:
+    """Serve each crew on a thread of its own, or as many of them as the system allows.
+
+    Unlike an executor's, these threads allocate nothing to report that memory has run out.
+    """
+    failure: BaseException | None = None
+    starting, running = threading.Lock(), []
+
+    def run(crew: Crew, ended: threading.Lock) -> None:
+        nonlocal failure
         try:
-            futures = [_submit(pool, serve, crew) for crew in crews]
-            # Waiting in slices lets Ctrl-C through on every platform.
-            while (state := wait(futures, 0.05, FIRST_EXCEPTION)).not_done:
-                if any(future.exception() for future in state.done):
-                    break
-            for future in state.done:
-                future.result()
-        except BaseException:
-            monitor.abandoned = True
-            raise
+            with serial_blas, crew:
+                with starting:  # Python waits for ever for a thread that starts without memory
+                    pass
+                serve(crew)
+        except BaseException as error:
+            failure, monitor.abandoned = error if failure is None else failure, True
+        finally:
+            ended.release()
 
-
-def _submit(pool: ThreadPoolExecutor, serve: Callable[[Crew], None], crew: Crew) -> Future[None]:
     try:
-        return pool.submit(serve, crew)
-    except RuntimeError as error:
-        raise MemoryError(f"Could not start a thread: {error}") from error
+        with starting:
+            for crew in crews if len(crews) > 1 else ():
+                (ended := threading.Lock()).acquire()
+                thread = threading.Thread(target=run, args=(crew, ended))
+                try:
+                    thread.start()
+                except RuntimeError:  # the results do not depend on the number of threads
+                    break
+                running.append((thread, ended))
+        if not running:
+            with crews[0]:
+                serve(crews[0])
+        # Waiting in slices lets Ctrl-C through on every platform. An interrupted `join` would mark
+        # its thread as ended, and then nothing could wait for it.
+        for _, ended in running:
+            while not ended.acquire(timeout=0.05):
+                pass
+    except BaseException:
+        monitor.abandoned = True
+        raise
+    finally:
+        for thread, _ in running:
+            thread.join()
+    if failure is not None:
+        try:
+            raise failure
+        finally:
+            failure = None  # its traceback refers back here, and holds the threads' caches
