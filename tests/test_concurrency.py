@@ -2,12 +2,15 @@
 
 import os
 import pickle
+import sys
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
 import pytest
+from processes import run_python
 from sklearn.base import clone
 from synthetic import many_classes, scores
 from threadpoolctl import threadpool_info
@@ -48,6 +51,93 @@ def test_overlapping_fits_give_blas_its_threads_back():
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(outputs, MODELS))
     assert [library["num_threads"] for library in threadpool_info()] == before
+
+
+# The OpenMP library that scikit-learn loads stands in for a BLAS with a limit for each thread.
+OPENMP_BLAS = """
+import threading, threadpoolctl
+from synthetic import *
+(openmp, *_) = threadpoolctl.ThreadpoolController().select(user_api="openmp").lib_controllers
+openmp.internal_api, openmp.threading_layer = "openblas", "openmp"
+class Controller:
+    lib_controllers = [openmp]
+    def select(self, user_api):
+        return self
+threadpoolctl.ThreadpoolController = Controller
+"""
+needs_openmp = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's OpenMP")
+
+
+@needs_openmp
+def test_every_python_thread_of_a_fit_lowers_its_own_blas_limit():
+    limits = run_python(OPENMP_BLAS, """
+        def watch(report):
+            if threading.current_thread() is not threading.main_thread():
+                print(openmp.get_num_threads())
+        SVC(n_jobs=2, callback=watch).fit(*many_classes(2500, 12, 5))
+    """, OMP_NUM_THREADS="3")  # fmt: skip
+    assert set(limits) == {"1"}
+
+
+@needs_openmp
+def test_overlapping_fits_each_lower_and_restore_their_own_blas_limit():
+    limits = run_python(OPENMP_BLAS, """
+        began, may_end = threading.Event(), threading.Event()
+        def outlast(report):
+            if not began.is_set():
+                print(openmp.get_num_threads())
+                began.set(), may_end.wait()
+        def fit(callback):
+            SVC(callback=callback).fit(*two_classes())
+            print(openmp.get_num_threads())
+        other = threading.Thread(target=fit, args=[outlast])
+        def overlap(report):
+            if not began.is_set():
+                other.start(), began.wait()
+        fit(overlap)
+        may_end.set()
+    """, OMP_NUM_THREADS="3")  # fmt: skip
+    assert limits == ["1", "3", "3"]
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        "LinearSVC(n_jobs=3).fit(*two_classes(3000, 330))",
+        "SVC(C=1e5, gamma=0.1, n_jobs=3).fit(*two_classes(1800, 6))",
+    ],
+)
+def test_compiled_helpers_lower_their_own_blas_limits(fit):
+    (n_threads,) = run_python(f"""
+        import ctypes, threading
+        from synthetic import *
+        from fastsvm._kernel.blas_calls import limit_helpers_with
+        threads = set()
+        @ctypes.CFUNCTYPE(None, ctypes.c_ssize_t)
+        def record(n_threads):
+            threads.add(threading.get_ident())
+        limit_helpers_with([ctypes.cast(record, ctypes.c_void_p).value])
+        {fit}
+        print(len(threads))
+    """)  # fmt: skip
+    assert int(n_threads) > 1
+
+
+@pytest.mark.parametrize("n_allowed", [0, 1])
+def test_a_fit_goes_on_with_the_threads_that_it_can_start(monkeypatch, n_allowed):
+    X, y = many_classes(2500, 12, 5)
+    start, asked = threading.Thread.start, []
+
+    def start_some(thread):
+        asked.append(thread)
+        if len(asked) > n_allowed:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    expected = SVC(n_jobs=1).fit(X, y).dual_coef_
+    monkeypatch.setattr(threading.Thread, "start", start_some)
+    np.testing.assert_array_equal(SVC(n_jobs=3).fit(X, y).dual_coef_, expected)
+    assert len(asked) > n_allowed
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
