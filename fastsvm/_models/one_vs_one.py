@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import combinations, groupby, pairwise
 from operator import itemgetter
 
 import numpy as np
 
 from .._arrays import Array
+from .._lazy import cached_property
 from .._problems import formulations
 from .._problems.trainer import Trainer
 from .._problems.worker import Worker, exact_bias

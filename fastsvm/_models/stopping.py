@@ -11,11 +11,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from .._arrays import Array, scatter
+from .._lazy import cached_property
 from .._problems.formulations import NuError
 from .._problems.monitor import SOLVING_SHARE, Monitor
 from .._problems.trainer import Trainer

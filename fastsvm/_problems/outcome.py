@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, is_sparse
+from .._forks import import_late
 from .._kernel.kernel import Kernel
 from .._solvers.problem import STOPPED
 from .._solvers.report import Report
@@ -45,7 +46,7 @@ def warn_unless_converged(
     """Give a ConvergenceWarning that says why the fit stopped and how far it got."""
     if report.converged:
         return
-    from sklearn.exceptions import ConvergenceWarning
+    ConvergenceWarning = import_late("sklearn.exceptions").ConvergenceWarning
 
     message = f"The solver {_REASONS[report.status]} after {report.iterations} iterations. "
     if is_sampled:
