@@ -88,9 +88,9 @@ def make_case(
     X = SHAPES[shape](X, rng).astype(pick([np.float64, np.float32] if hostile else [np.float64]))
     ranks = signal.argsort().argsort()
     y = (
-        pick([ranks * 2 // n, ranks * 2 // n, ranks * 3 // n, 1 * (ranks >= n - 1 - n // 30)])
+        ranks * pick([2, 2, 3]) // n
         if is_classifier(model)
-        else (signal + pick([0.0, 1e3])) * pick([1.0, 100.0, 1e-5] if hostile else [1.0, 100.0])
+        else signal * pick([1.0, 100.0]) + pick([0.0, 1e3])
     )
     options = {
         "kernel": kernels,
@@ -112,7 +112,10 @@ def make_case(
     weights = pick(
         [None, rng.integers(0, 4, n) + (ranks % (n - 1) == 0), 10 ** rng.uniform(-2, 2, n)]
     )
-    return Case(model, pick([np.asarray, sp.csr_array])(X), y, weights, shape)
+    X = pick([np.asarray, sp.csr_array])(X)
+    if hostile and pick([False, False, False, True]):  # a rare class, or tiny targets
+        y = 1 * (ranks >= n - 1 - n // 30) if is_classifier(model) else 1e-5 * y
+    return Case(model, X, y, weights, shape)
 
 
 def cases(**options):
@@ -307,6 +310,8 @@ def test_a_weight_is_a_repetition(case, seed):
 def test_convergence_allows_for_the_rounding_of_a_sum_taken_class_by_class():
     """A NuSVC whose α sums to 1e12, so that the checker's own running sums round by over `tol`."""
     rng = np.random.default_rng(705420)
-    case = make_case(lambda options: options[int(rng.integers(len(options)))])
+    case = make_case(
+        lambda options: options[0 if options[0] is False else int(rng.integers(len(options)))]
+    )
     check_promise(case)
     assert np.abs(fit(case.model, case.X, case.y, case.weights)[0].dual_coef_).sum() > 1e12

@@ -126,7 +126,7 @@ def test_probabilities(n_classes):
     X, y = many_classes(240, 3, n_classes)
     # Calibration solves its inner folds only roughly.
     ours, _ = compare(X, y, scoring="neg_log_loss", probability=True, atol=0.01)
-    np.testing.assert_array_equal(ours.predict(X), ours.predict_proba(X).argmax(axis=1))
+    np.testing.assert_array_equal(ours.predict(X), SVC(**ours.best_params_).fit(X, y).predict(X))
 
 
 BOOTSTRAPS = [

@@ -80,13 +80,13 @@ def test_a_sample_gives_the_same_bits_on_any_number_of_threads():
 def test_the_report_describes_the_model_or_claims_nothing(n):
     (X, y), _ = noisy(2)
     with pytest.warns(ConvergenceWarning, match="a sample of the rows") as caught:
-        model = SVC(max_iter=n // 20).fit(X[:n], y[:n])
+        model = SVC(C=100, max_iter=1000).fit(X[:n], y[:n])
     if n == N:
         assert "not measured" in str(caught[0].message)
         assert (model.report_.violation, model.report_.gap) == (np.inf, None)
     else:
         assert model.report_.violation == pytest.approx(kkt_violation(model, X[:n], y[:n]))
-        assert model.report_.dual < SVC().fit(X[:n], y[:n]).report_.dual < model.report_.primal
+        assert model.report_.dual < SVC(C=100).fit(X[:n], y[:n]).report_.dual < model.report_.primal
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

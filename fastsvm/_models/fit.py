@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Matrix, csr, is_sparse
+from .._forks import import_late
 from .._problems.trainer import Trainer
 from .._solvers.problem import Result
 from .._solvers.report import Report
@@ -77,9 +78,7 @@ def assemble(
     if kernel.has_features:
         vectors = vectors.astype(np.float64, copy=False)
     if planes and is_sparse(X):
-        import scipy.sparse
-
-        coef = csr(scipy.sparse.vstack(planes))
+        coef = csr(import_late("scipy.sparse").vstack(planes))
     elif planes:
         coef = np.vstack(planes)
     if not (np.isfinite(dual_coef).all() and all(map(math.isfinite, intercepts))):

@@ -12,8 +12,9 @@ _SAMPLE_ROWS = 64
 _GAMMA_FACTORS = {"rbf": 4.0 ** np.arange(-3, 3), "laplacian": 4.0 ** np.arange(-2, 3)}
 _DOT_GAMMA_FACTORS = 4.0 ** np.arange(-2, 2)
 _STEPS = {"C": 10, "gamma": 4, "epsilon": 10}
-# Of the deviation between the folds' scores. A smaller gain is not worth a slower row of fits.
-_LEAST_GAIN = 0.05
+# A gain is worth more and slower fits if it is above these shares of the deviation between the
+# folds' scores, and of the best point's lead over a middling one.
+_NOISE_SHARE, _LEAD_SHARE = 0.05, 1e-3
 _MOST_GROWTH = 8  # values on each axis; by then float64 or the kernel has nothing more to give
 
 
@@ -80,12 +81,20 @@ def next_value(name: str, values: list[float], scores: Array, first_length: int)
     means = np.nan_to_num(scores.mean(axis=2), nan=-np.inf)
     best = means.max(axis=1)
     end = int(best.argmax())
-    if end not in (0, len(values) - 1) or len(values) >= first_length + _MOST_GROWTH:
+    if (
+        best[end] == -np.inf
+        or end not in (0, len(values) - 1)
+        or len(values) >= first_length + _MOST_GROWTH
+    ):
         return None
     if name == "epsilon" and end:  # a wider tube would hold nearly all the targets
         return None
     inner = end - 1 if end else 1
-    if not best[end] > best[inner] + _LEAST_GAIN * scores[end, means[end].argmax()].std():
+    noise, lead = (
+        scores[end, means[end].argmax()].std(),
+        best[end] - np.median(means[np.isfinite(means)]),
+    )
+    if not best[end] > best[inner] + max(_NOISE_SHARE * noise, _LEAD_SHARE * lead):
         return None
     step = _STEPS[name]
     return _rounded(np.array([values[end] * step if end else values[end] / step]))[0]

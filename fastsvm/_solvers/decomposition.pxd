@@ -55,6 +55,7 @@ cdef class Decomposition:
     cdef double unobserved_work
     cdef double claimed_gain, checked_objective  # since, and at, the last check of progress
     cdef bint precise  # whether pair steps and updates need float64 at present
+    cdef bint single_has_failed
     cdef bint polishing
     cdef bint has_guessed  # whether some rows are frozen by the boundary of a sample
     cdef Index polishing_rounds_left
@@ -75,6 +76,7 @@ cdef class Decomposition:
     cdef bint _is_observed_now(self) noexcept nogil
     cdef int _is_cycling(self) except -1 nogil
     cdef int _measure_scale(self) except -1 nogil
+    cdef bint _trusts_single(self) noexcept nogil
     cdef double _margin(self) noexcept nogil
     cdef bint _keeps_promise(self) noexcept nogil
     cdef int _look(self) except -1 nogil

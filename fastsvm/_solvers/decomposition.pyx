@@ -40,6 +40,7 @@ cdef Index MAX_IDLE_ROUNDS = 30, MAX_IDLE_AUDITS = 6, MAX_POLISHING_ROUNDS = 6, 
 cdef double REPORT_COST = 8, CALL_COST = 10e3, WORK_PER_REPORT = 40
 # Once the tolerance is below this share of `tol`, float32's errors in any row could distort the scale.
 cdef double BLURRED_SHARE = 0.01
+cdef Index MAX_IDLE_SINGLE_AUDITS = 3  # in a row, after which the fit goes on in float64
 cdef Index FIRST_PROGRESS_CHECK = 512  # rounds, which few fits reach
 
 
@@ -112,7 +113,7 @@ cdef class Decomposition:
             self._take_pair_steps(max_steps)
         # Even an exact move may be so short that float32 carries it to the other rows.
         cdef bint is_short = self.block.exposure[0] * self.block.distance() < 0.5 * self._final_goal()
-        self.variables.move(self.block, self.block.precise and not (is_short and self.variables.has_single))
+        self.variables.move(self.block, self.block.precise and not (is_short and self._trusts_single()))
         self._look()
         self.work += self.pacing.work - work_before
         self.unobserved_work += self.pacing.work - work_before
@@ -131,7 +132,7 @@ cdef class Decomposition:
                 break
             self.block.undo()
             self.precise = True
-        if self.variables.has_single and 0 < error < 0.1 * self.violation:
+        if self._trusts_single() and 0 < error < 0.1 * self.violation:
             self.precise = False
         self.pacing.after_pair_steps(self.block, &self.survey, self.violation, self._final_goal())
         return 0
@@ -184,6 +185,10 @@ cdef class Decomposition:
             return 0
         self.n_idle_audits = 0 if self.violation < 0.7 * self.least_audited else self.n_idle_audits + 1
         self.least_audited = min(self.least_audited, self.violation)
+        # Between near-copies of a row, float32's error exceeds the curvature and the steps wander.
+        if self.n_idle_audits >= MAX_IDLE_SINGLE_AUDITS and self._trusts_single():
+            self.precise = self.single_has_failed = True
+            self.n_idle_audits = 0
         if self.violation <= self._final_goal():
             self.outcome = CONVERGED if self._keeps_promise() else PRECISION_LIMIT
         return 0
@@ -299,6 +304,9 @@ cdef class Decomposition:
     cdef inline double _centre(self, int group) noexcept nogil:
         return middle(self.survey.top[group], self.survey.bottom[group])
 
+    cdef inline bint _trusts_single(self) noexcept nogil:
+        return self.variables.has_single and not self.single_has_failed
+
     cdef double _margin(self) noexcept nogil:
         """The unit of `tol`."""
         return 0.5 * fabs(self._centre(0) - self._centre(1)) if self.relative else 1
@@ -339,7 +347,7 @@ cdef class Decomposition:
         self.least_violation = self.least_audited = INFINITY
         self.noise, self.objective, self.precise = 0, 0, not self.variables.has_single
         self.polishing, self.polishing_rounds_left = False, MAX_POLISHING_ROUNDS if self.polishes else 0
-        self.block.exposure = [0, 0]
+        self.block.exposure, self.single_has_failed = [0, 0], False
         self.history.clear()
         self.history_step = 1
         self.pacing.reset()
