@@ -27,7 +27,7 @@ def read_table(options: Namespace, request: Request) -> tuple[Table, Numerals]:
     if suffix in _WORKBOOKS:
         raise ValueError(f"{options.data} is a workbook. Save the sheet as CSV UTF-8.")
     if suffix in _PARQUET:
-        return read_parquet(options.data, request), Numerals()
+        return read_parquet(options.data, request, options.encoding), Numerals()
     decimal = {"point": ".", "comma": ","}.get(options.decimal)
     return read_delimited(options.data, request, decimal, options.encoding)
 

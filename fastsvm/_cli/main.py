@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import importlib
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__
 from . import console
@@ -22,7 +22,23 @@ TYPES = {
 _KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian")
 
 
+class _StoreOnce(Action):
+    """argparse would keep the last of an option's values, and drop the others without a word."""
+
+    def __call__(
+        self, parser: ArgumentParser, options: Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        first = vars(options).setdefault("given", {}).setdefault(self.dest, value)
+        if first is not value and first != value:
+            raise ArgumentError(self, f"takes one value, but was given {first!r} and {value!r}")
+        setattr(options, self.dest, value)
+
+
 class _Parser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _StoreOnce)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
@@ -58,7 +74,7 @@ def _add_data(parser: ArgumentParser) -> None:
         choices=("point", "comma"),
         help="the decimal mark; allows thousands separators",
     )
-    add("--encoding", type=_encoding, default="utf-8-sig", help="of a CSV or TSV file (UTF-8)")
+    add("--encoding", type=_encoding, default="utf-8", help="of text, and of binary labels (UTF-8)")
     add("--jobs", dest="n_jobs", type=int, metavar="N", help="threads (all usable cores)")
     add("--quiet", "-q", action="store_true", help="no progress or scores")
 

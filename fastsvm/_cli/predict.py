@@ -74,9 +74,10 @@ def _from_table(options: Namespace, estimator: Any, request: Request) -> tuple[A
     except ValueError as error:
         warnings.warn(f"no score, because of {error}", stacklevel=1)
     numerals.conclude()
-    if len(gaps := np.flatnonzero(np.diff(table.places) > 1)):
+    places = [table.header_place, *table.places]
+    if len(gaps := np.flatnonzero(np.diff(places) > 1)):
         warnings.warn(
-            f"{options.data}: after line {table.places[gaps[0]]}, an empty row or a cell of "
+            f"{options.data}: after line {places[gaps[0]]}, an empty row or a cell of "
             "several lines puts the output out of step with the file's lines.",
             stacklevel=1,
         )

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from io import TextIOWrapper
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any
 
 import numpy as np
 
 from .atomic import FilePath
-from .columns import Header, Request, Table, folded, unnamed
+from .columns import BYTE_ORDER_MARK, Header, Request, Table, folded, unnamed, without_name
 from .numerals import Numerals, is_number
 
 _DELIMITERS = ",;\t|"
@@ -23,17 +25,28 @@ Record = tuple[int, list[str]]  # the line that it starts on, and its cells
 
 
 def read_delimited(
-    path: FilePath, request: Request, decimal: str | None = None, encoding: str = "utf-8-sig"
+    path: FilePath, request: Request, decimal: str | None = None, encoding: str = "utf-8"
 ) -> tuple[Table, Numerals]:
     """The table, and the reader of its numbers, for a target that turns out to be numeric."""
     try:
         with open(path, encoding=encoding, newline="") as file:
-            return _read(path, file, request, decimal)
+            return _read(path, _without_mark(path, file), request, decimal)
     except UnicodeError:
         raise ValueError(
             f"{path} is not {encoding.removesuffix('-sig').upper()} text. Save it as CSV UTF-8, or "
             "name its encoding, as in --encoding cp1252."
         ) from None
+
+
+def _without_mark(path: FilePath, file: TextIOWrapper[Any]) -> Iterator[str]:
+    """The lines. Most codecs keep a byte-order mark, which would hide a quotation mark after it."""
+    is_utf8 = codecs.lookup(file.encoding).name.startswith("utf-8")
+    if not is_utf8 and file.buffer.peek().startswith(codecs.BOM_UTF8):
+        raise ValueError(
+            f"{path} starts with UTF-8's byte-order mark, so it is not {file.encoding} text. "
+            "Leave out --encoding."
+        )
+    return chain([file.readline().lstrip(BYTE_ORDER_MARK)], file)
 
 
 def _records(
@@ -102,7 +115,7 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _read(
-    path: FilePath, file: TextIO, request: Request, decimal: str | None
+    path: FilePath, file: Iterator[str], request: Request, decimal: str | None
 ) -> tuple[Table, Numerals]:
     head = list(islice(file, _HEAD_LINES))
     delimiter, top = _find_header(path, head, request)
@@ -137,7 +150,8 @@ def _read(
     if not blocks:
         raise ValueError(f"{path} has a header but no rows.")
     target_name = None if target is None else header.names[target] or unnamed(target)
-    return Table(path, names, np.vstack(blocks), target_name, labels, "line", lines), numerals
+    features = np.vstack(blocks)
+    return Table(path, names, features, target_name, labels, "line", lines, header_line), numerals
 
 
 def _fit_row(place: str, cells: list[str], needed: int, width: int, blanks: list[int]) -> None:
@@ -147,7 +161,4 @@ def _fit_row(place: str, cells: list[str], needed: int, width: int, blanks: list
     cells += [""] * (width - len(cells))
     for column in blanks:
         if cells[column].strip():
-            raise ValueError(
-                f"{place}: column {column + 1} has a value but no name. Name it, or leave it out "
-                f"with --ignore '{unnamed(column)}'."
-            )
+            raise without_name(place, column)

@@ -130,6 +130,46 @@ def test_a_lone_label_and_skipped_rows_are_pointed_out(run):
     assert "after line 3, an empty row" in output.err
 
 
+@pytest.mark.parametrize("empty", ["", ",", '""', " "])
+def test_an_empty_first_row_is_pointed_out(run, empty):
+    rows = "1,x\n2,x\n8,y\n9,y\n"
+    Path("data.csv").write_text(f"a,kind\n{rows}")
+    run(TRAIN)
+    assert "empty row" not in run("predict m.fsvm data.csv").err
+    Path("new.csv").write_text(f"a,kind\n{empty}\n{rows}")
+    assert "after line 1, an empty row" in run("predict m.fsvm new.csv").err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--target a", "--target: takes one value, but was given 'kind' and 'a'"),
+        ("--model=other.fsvm", "--model: takes one value"),
+        ("-C 1 -C 10", "-C: takes one value"),
+        ("--encoding utf-8 --encoding cp1252", "--encoding: takes one value"),
+    ],
+)
+def test_a_second_value_does_not_replace_the_first(run, capsys, options, message):
+    with pytest.raises(SystemExit, match="2"):
+        run(f"{TRAIN} {options}")
+    assert re.fullmatch(f"fastsvm train: error: .*{message}.*\n", capsys.readouterr().err)
+    assert not list(Path().glob("*.fsvm"))
+
+
+def test_options_that_may_be_repeated(run):
+    run(f"{TRAIN} --target kind --ignore a --ignore c")
+    assert list(fastsvm.load("m.fsvm").feature_names_in_) == ["b"]
+
+
+def test_parquet_with_an_index_and_binary_labels(run):
+    run(TRAIN)
+    expected = run("predict m.fsvm data.csv").out
+    frame = X.assign(kind=np.char.encode(KINDS, "cp1252").astype(object), id=X.index[::-1])
+    frame.set_index("id").to_parquet("data.parquet")
+    run(TRAIN.replace("data.csv", "data.parquet --encoding cp1252"))
+    assert run("predict m.fsvm data.csv").out == expected
+
+
 def test_a_partly_filled_target_gives_predictions_without_a_score(run):
     run(TRAIN)
     X.assign(kind=["", *KINDS[1:]]).to_csv("new.csv", index=False)

@@ -1,6 +1,8 @@
 """Tables as spreadsheets save them: the same numbers, or a message that names the cause."""
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from fastsvm._files import delimited, targets
@@ -68,6 +70,7 @@ def test_title_rows_are_skipped_with_a_note(read, title):
         ("size,kind\n1,5,a\n", "line 2: the header has 2 cells, but this row has 3"),
         ("size,kind\n1\n", "this row has 1"),
         (",size,kind\n0,1,a\n", "column 1 has a value but no name"),
+        ("Unnamed: 0,size,kind\n0,1,a\n", "column 1 has a value but no name.*'#1'"),
         ('size,kind\n1,"a\n2,b\n', "line 2: .*quotation marks"),
         ('size,kind\n"1,200.5",a\n', "thousands separators"),
         ('size,kind\n"1,200",a\n', "'1,200' is ambiguous"),
@@ -122,6 +125,25 @@ def test_columns_by_name(read):
     assert read(CLEAN.encode("utf-16"), encoding="utf-16").features.tolist() == VALUES
 
 
+@pytest.mark.parametrize("name", ["#1", "Unnamed: 0"])
+def test_a_column_that_pandas_called_unnamed_can_be_ignored(read, name):
+    assert read("Unnamed: 0,size,kind\n0,1,a\n", Request("kind", None, [name])).names == ["size"]
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "UTF8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32-be", "gb18030"]
+)
+@pytest.mark.parametrize("start", ["\ufeffsize", '\ufeff"size"', '"\ufeffsize"', "\ufeff\nsize"])
+def test_a_byte_order_mark_is_no_part_of_a_name(read, encoding, start):
+    text = CLEAN.replace("size", start).encode(encoding)
+    assert read(text, encoding=encoding).names == ["size", "mass"]
+
+
+def test_a_byte_order_mark_that_contradicts_the_encoding(read):
+    with pytest.raises(ValueError, match="byte-order mark, so it is not cp1252"):
+        read(CLEAN.encode("utf-8-sig"), encoding="cp1252")
+
+
 def column(read, cells):
     return read("size;kind\n" + "".join(f"1;{cell}\n" for cell in cells))
 
@@ -171,3 +193,54 @@ def test_parquet(tmp_path):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(ValueError, match="not a readable Parquet file"):
         read_parquet(path, KIND)
+
+
+FRAME = pd.DataFrame({"size": [1.5, -2], "id": [7, 3], "day": ["mon", "tue"], "kind": ["a", "b"]})
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        FRAME.drop(columns="day").set_index("id"),
+        FRAME.set_index(["id", "day"]),
+        FRAME.set_index(["id", "day"]).rename_axis([None, "SIZE"]),
+        FRAME.set_index(["id", "day", "kind"]),
+        FRAME[["size", "kind"]].set_index("size", drop=False),
+        FRAME[["size", "kind"]].rename_axis("row"),
+        FRAME[["size", "kind"]].assign(__null_dask_index__=[0, 1]),
+        FRAME[["size", "kind"]].rename(columns={"size": "\ufeffsize"}),
+    ],
+)
+def test_a_stored_index_is_not_a_feature(tmp_path, frame):
+    frame.to_parquet(path := tmp_path / "table.parquet")
+    table = read_parquet(path, KIND)
+    assert (table.names, table.features.tolist()) == (["size"], [[1.5], [-2]])
+    assert table.target == ["a", "b"]
+
+
+def test_a_stored_index_is_read_only_by_name(tmp_path):
+    FRAME.set_index(["size", "id", "day"]).to_parquet(path := tmp_path / "table.parquet")
+    assert read_parquet(path, Request("kind", ["id"])).features.tolist() == [[7], [3]]
+    with pytest.raises(ValueError, match=r"no feature columns.*reset_index"):
+        read_parquet(path, KIND)
+
+
+def parquet_labels(tmp_path, labels):
+    pq.write_table(pa.table({"size": [1, 2], "kind": labels}), path := tmp_path / "table.parquet")
+    return read_parquet(path, KIND).target
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.binary(), pa.large_binary(), pa.binary(3), pa.dictionary(pa.int32(), pa.binary())]
+)
+def test_binary_labels_are_text(tmp_path, kind):
+    assert parquet_labels(tmp_path, pa.array([b"cat", "né".encode()], kind)) == ["cat", "né"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [([b"a", b"\xe9"], "row 2.*not UTF-8 text.*--encoding"), ([[1], [2]], "not a single value")],
+)
+def test_labels_that_are_not_text_are_named(tmp_path, labels, message):
+    with pytest.raises(ValueError, match=message):
+        parquet_labels(tmp_path, labels)
