@@ -199,6 +199,15 @@ def test_a_fit_resumes_after_its_client_is_killed(client, tmp_path):
         pytest.fail("the workers still hold shards")
 
 
+def test_a_checkpoint_from_other_rows_cannot_spoil_a_hard_margin(client, tmp_path):
+    """The name of a β does not depend on X, and β grows with the inverse square of X's scale."""
+    X, y = separable(600, 3, gap=1)
+    model = SVC(C=np.inf, kernel="linear", gamma=1, checkpoint=tmp_path / "state")
+    expected = clone(model).fit(lazy(X * 1e-8), y).coef_ * 1e-8
+    assert model.fit(lazy(X), y).report_.converged
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-2 * np.abs(expected).max())
+
+
 def test_another_file_is_not_overwritten_by_a_checkpoint(client, tmp_path):
     (path := tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(ValueError, match="not a fastsvm checkpoint"):

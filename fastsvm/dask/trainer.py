@@ -134,15 +134,25 @@ class ClusterWorker(Worker):
         self._checkpoint, rows = checkpoint, trainer.rows
         self._shards = Shards(rows.cluster, rows.sample[:0], trainer.pack, rows.take)
 
+    def solve(self, problem: Problem, max_seconds: float = math.inf) -> Result:
+        """A checkpoint's β is set here, so that it passes the same checks as any other start."""
+        checkpoint, shards = self._checkpoint, self._shards
+        if not checkpoint:
+            return super().solve(problem, max_seconds)
+        key, shards.beta = checkpoint.key(problem), np.zeros(0)
+        shards.on_move = lambda: checkpoint.note(key, shards.beta)
+        if (saved := checkpoint.recall(key, len(problem.ids))) is not None:
+            problem = warm_started(problem, saved)
+        try:
+            return super().solve(problem, max_seconds)
+        finally:
+            if len(shards.beta):
+                checkpoint.note(key, shards.beta, final=True)
+
     def _run_smo(self, problem: Problem) -> Result:
-        trainer, checkpoint, shards = self.trainer, self._checkpoint, self._shards
+        trainer, shards = self.trainer, self._shards
         like, shards.beta = trainer.packed()[0], np.zeros(0)
         solver = self._new_smo(RemoteVariables(shards, like, self.crew), like)
-        if checkpoint:
-            key = checkpoint.key(problem)
-            shards.on_move = lambda: checkpoint.note(key, shards.beta)
-            if (saved := checkpoint.recall(key, len(problem.ids))) is not None:
-                problem = warm_started(problem, saved)
 
         def attempt() -> Result:
             # After a loss, every gradient is rebuilt from the β that the client knows.
@@ -152,11 +162,7 @@ class ClusterWorker(Worker):
                 resumed = replace(problem, start=shards.beta, steps_done=solver.n_steps)
             return solver.solve(resumed, self._seconds_left(), trainer.monitor.observer)
 
-        try:
-            result: Result = trainer.rows.cluster.surviving(attempt)
-        finally:
-            if checkpoint and len(shards.beta):
-                checkpoint.note(key, shards.beta, final=True)
+        result: Result = trainer.rows.cluster.surviving(attempt)
         return result
 
     def squared_norm(self, ids: Array, beta: Array) -> float:
