@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 from dask.sizeof import sizeof
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, futures_of
 
+from .alignment import Evaluation
 from .host import Command, create_host, serve
 from .traffic import Traffic
 
@@ -32,12 +33,15 @@ class WorkerLost(Exception):
 class Cluster:
     """Equal runs of X's rows, one for each worker. Leaving its `with` block frees them."""
 
-    def __init__(self, client: Client, X: Any, n_jobs: int | None) -> None:
+    def __init__(self, client: Client, X: Evaluation, n_jobs: int | None) -> None:
         self._client, self._X, self._n_jobs = client, X, n_jobs
-        self._workers = self._await_workers(lambda found: True, _ABSENCE_SECONDS)[
-            : min(X.shape[0], _MAX_SHARDS)
-        ]
-        self.bounds = np.linspace(0, X.shape[0], len(self._workers) + 1).round().astype(np.intp)
+        self._edges = list(pairwise(np.cumsum([0, *(each.shape[0] for each in X.summaries)])))
+        n = int(self._edges[-1][1])
+        self.shape = n, max(each.shape[-1] for each in X.summaries)
+        if 0 in self.shape:
+            raise ValueError(f"X is empty: its shape is {self.shape}.")
+        self._workers = await_workers(client)[: min(n, _MAX_SHARDS)]
+        self.bounds = np.linspace(0, n, len(self._workers) + 1).round().astype(np.intp)
         self.traffic = Traffic(shard_rows=tuple(np.diff(self.bounds).tolist()))
         self._names = [f"fastsvm-shard-{uuid.uuid4().hex}" for _ in self._workers]
         self._hosts: dict[int, Any] = {}
@@ -101,24 +105,21 @@ class Cluster:
         missing = [shard for shard in range(len(self)) if shard not in self._hosts]
         if not missing:
             return
-        blocks, edges = (
-            self._X.to_delayed().ravel(),
-            list(pairwise(np.cumsum([0, *self._X.chunks[0]]))),
-        )
+        # The shards copy the blocks, so those are held only until the first shards exist.
+        held, self._X.held = self._X.held or self._client.persist(self._X.tasks), []
+        blocks, edges = [futures_of(each)[0] for each in held], self._edges
         for shard in missing:
             (start, end), worker = self.bounds[shard : shard + 2], self._workers[shard]
             used = [
                 k for k, (first, last) in enumerate(edges) if max(first, start) < min(last, end)
             ]
             spans = [slice(max(start - edges[k][0], 0), end - edges[k][0]) for k in used]
-            parts = self._client.compute(
-                [blocks[k] for k in used], workers=[worker], allow_other_workers=True
-            )
             self._names[shard] = name = f"fastsvm-shard-{uuid.uuid4().hex}"
             self._hosts[shard] = self._client.submit(
                 create_host,
                 name,
-                parts,
+                [blocks[k] for k in used],
+                [self._X.summaries[k].checksum for k in used],
                 spans,
                 int(start),
                 self._n_jobs,
@@ -126,6 +127,7 @@ class Cluster:
                 workers=[worker],
             )
             self._queues[shard][:0] = self.setup
+        del held, blocks
         for host in [self._hosts[shard] for shard in missing]:
             checked = time.monotonic()
             while not host.done():
@@ -150,8 +152,8 @@ class Cluster:
                 "running out of memory: lower cache_size, or add workers."
             )
         old = set(self._workers)
-        self._await_workers(lambda found: not old <= set(found), _RESTART_SECONDS)
-        alive = self._await_workers(lambda found: len(found) >= len(old), _RESTART_SECONDS)
+        await_workers(self._client, lambda found: not old <= set(found), _RESTART_SECONDS)
+        alive = await_workers(self._client, lambda found: len(found) >= len(old), _RESTART_SECONDS)
         # A survivor may still be at work on the last call, so no host is used again.
         self._hosts.clear()
         self._queues = [[] for _ in self._names]
@@ -161,18 +163,21 @@ class Cluster:
                 self._workers[shard] = min(alive, key=load.__getitem__)
                 load[self._workers[shard]] += 1
 
-    def _await_workers(self, suffice: Callable[[list[str]], bool], seconds: float) -> list[str]:
-        """The workers, once they suffice or the time is up. There is always at least one."""
-        started = time.monotonic()
-        while True:
-            found, waited = sorted(self._client.nthreads()), time.monotonic() - started
-            if found and (suffice(found) or waited > seconds):
-                return found
-            if waited > _ABSENCE_SECONDS:
-                raise RuntimeError(
-                    f"The Dask cluster has had no workers for {_ABSENCE_SECONDS} seconds."
-                )
-            time.sleep(_POLL_SECONDS)
+
+def await_workers(
+    client: Client, suffice: Callable[[list[str]], bool] = bool, seconds: float = 0
+) -> list[str]:
+    """The workers, once they suffice or the time is up. There is always at least one."""
+    started = time.monotonic()
+    while True:
+        found, waited = sorted(client.nthreads()), time.monotonic() - started
+        if found and (suffice(found) or waited > seconds):
+            return found
+        if waited > _ABSENCE_SECONDS:
+            raise RuntimeError(
+                f"The Dask cluster has had no workers for {_ABSENCE_SECONDS} seconds."
+            )
+        time.sleep(_POLL_SECONDS)
 
 
 def _in_background(function: Callable[..., Any], *arguments: Any, **options: Any) -> Future[Any]:

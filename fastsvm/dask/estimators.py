@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays import Array, is_sparse
+from .._arrays import Array
 from .._estimators import classifiers, regressors
 from .._estimators.base import KernelSVM
 from .._estimators.inputs import describe_features
@@ -28,29 +28,9 @@ def _is_lazy(value: Any) -> bool:
     return hasattr(value, "__dask_graph__")
 
 
-def _computed(value: Any) -> Any:
-    return value.compute() if _is_lazy(value) else value
-
-
-def _as_dask_rows(X: Any) -> Any:
-    """A two-dimensional Dask array whose blocks are whole rows, in known numbers."""
-    import dask.array as da
-
-    if hasattr(X, "to_dask_array"):
-        X = X.to_dask_array(lengths=True)
-    elif not _is_lazy(X):
-        X = (
-            da.from_array(X.tocsr(), asarray=False)
-            if is_sparse(X)
-            else da.from_array(np.asarray(X))
-        )
+def _check_two_dimensions(X: Any) -> None:
     if X.ndim != 2:
         raise ValueError(f"Expected X to be a 2D array, got {X.ndim}D with shape {X.shape}.")
-    if np.isnan(X.shape).any():
-        X = X.copy().compute_chunk_sizes()
-    if 0 in X.shape:
-        raise ValueError(f"X is empty: its shape is {X.shape}.")
-    return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
 
 
 class _OnCluster(KernelSVM):
@@ -71,7 +51,9 @@ class _OnCluster(KernelSVM):
             raise ImportError(
                 'fastsvm.dask needs Dask: install fastsvm with the extra "dask".'
             ) from error
-        from .cluster import Cluster
+        from .alignment import evaluate
+        from .blocks import as_dask_array
+        from .cluster import Cluster, await_workers
         from .trainer import ShardedRows
 
         try:
@@ -80,14 +62,17 @@ class _OnCluster(KernelSVM):
             raise ValueError(
                 "There is no Dask client. Create a distributed.Client before fitting."
             ) from None
-        rows = _as_dask_rows(X)
-        weights = as_weights(_computed(sample_weight), rows.shape[0])
-        header = getattr(X, "_meta", X) if hasattr(X, "columns") else []
-        with Cluster(client, rows, self.n_jobs) as cluster:
-            data = _ShardedData(
-                lambda used: ShardedRows(cluster, used), rows.shape, describe_features(header, rows)
-            )
-            self._plain.fit(self, data, _computed(y), weights)
+        rows = X if _is_lazy(X) else as_dask_array(X)
+        _check_two_dimensions(rows)
+        await_workers(client)
+        examples = evaluate(X, y, sample_weight)
+        blocks = examples if rows is X else evaluate(rows)
+        with Cluster(client, blocks, self.n_jobs) as cluster:
+            weights = as_weights(examples.sample_weight, cluster.shape[0])
+            header = getattr(X, "_meta", X) if hasattr(X, "columns") else []
+            features = describe_features(header, cluster)
+            data = _ShardedData(lambda used: ShardedRows(cluster, used), cluster.shape, features)
+            self._plain.fit(self, data, examples.y, weights)
         self.traffic_ = cluster.traffic
         return self
 
@@ -139,21 +124,11 @@ class _OnCluster(KernelSVM):
         import dask
         import dask.array as da
 
-        plain = self.to_local().set_params(callback=None, n_jobs=self.n_jobs or 1)
-        if X.ndim != 2:
-            raise ValueError(f"Expected X to be a 2D array, got {X.ndim}D with shape {X.shape}.")
-        if hasattr(X, "columns"):
-            blocks, lengths = X.to_delayed(), [np.nan] * X.npartitions
-            probe = X._meta_nonempty
-            probe = type(probe)(np.zeros(probe.shape), columns=probe.columns)
-        else:
-            blocks, lengths = (
-                (X if X.numblocks[1] == 1 else X.rechunk({1: -1})).to_delayed().ravel(),
-                X.chunks[0],
-            )
-            probe = np.zeros((1, X.shape[1]))
-        # One row now gives the answer's shape, and any complaint about the features at once.
-        empty, model = getattr(plain, method)(probe)[:0], dask.delayed(plain, traverse=False)
+        from .alignment import blocks_in_fixed_order
+
+        plain, empty = self._for_blocks(method, X)
+        blocks, model = blocks_in_fixed_order(X), dask.delayed(plain, traverse=False)
+        lengths = [np.nan] * len(blocks) if hasattr(X, "columns") else X.chunks[0]
         answers = [dask.delayed(_answer)(model, method, block, empty) for block in blocks]
         pieces = [
             da.from_delayed(answer, (length, *empty.shape[1:]), meta=empty)
@@ -161,14 +136,41 @@ class _OnCluster(KernelSVM):
         ]
         return da.concatenate(pieces)
 
+    def _for_blocks(self, method: str, X: Any) -> tuple[Any, Array]:
+        """The model to send to the workers, and its answer for an empty block of X."""
+        plain = self.to_local().set_params(callback=None, n_jobs=self.n_jobs or 1)
+        _check_two_dimensions(X)
+        if hasattr(X, "columns"):
+            probe = X._meta_nonempty
+            probe = type(probe)(np.zeros(probe.shape), columns=probe.columns)
+        else:
+            probe = np.zeros((1, X.shape[1]))
+        # One row now gives the answer's shape, and any complaint about the features at once.
+        return plain, getattr(plain, method)(probe)[:0]
+
     def predict(self, X: Any) -> Any:
         """As the plain estimator's, and lazy if X is a Dask collection."""
         return self._by_blocks("predict", X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """As the plain estimator's. Only the predictions are gathered."""
-        answers = _Answers(_computed(self.predict(X)))
-        return float(self._plain.score(answers, None, _computed(y), _computed(sample_weight)))
+        if not any(map(_is_lazy, (X, y, sample_weight))):
+            return float(self._plain.score(self, X, y, sample_weight))
+        import dask
+
+        from .alignment import evaluate
+
+        if _is_lazy(X):
+            plain, empty = self._for_blocks("predict", X)
+            model = dask.delayed(plain, traverse=False)
+            answer = dask.delayed(_answer, pure=False)
+            found = evaluate(
+                X, y, sample_weight, lambda block: answer(model, "predict", block, empty)
+            )
+            predictions = np.concatenate(found.predictions)
+        else:
+            found, predictions = evaluate(X, y, sample_weight), self.predict(X)
+        return float(self._plain.score(_Answers(predictions), None, found.y, found.sample_weight))
 
 
 class _ShardedData:

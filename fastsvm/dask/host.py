@@ -21,6 +21,7 @@ from .._problems.resources import default_cache_bytes
 from .._solvers.problem import Problem
 from .._solvers.remote import ShardServer
 from .._solvers.shard import Shard
+from .blocks import checksum
 from .store import RowStore, stack
 
 Command = tuple[Any, ...]  # a method's name, then its arguments
@@ -30,13 +31,24 @@ HOSTS: dict[str, Host] = {}
 
 
 def create_host(
-    name: str, blocks: list[Any], spans: list[slice], first_row: int, n_jobs: int | None
+    name: str,
+    blocks: list[Any],
+    checksums: list[int],
+    spans: list[slice],
+    first_row: int,
+    n_jobs: int | None,
 ) -> None:
-    """The task that turns some of a Dask array's blocks into a shard. Its key is `name`."""
+    """The task that turns some of X's blocks into a shard. Its key is `name`."""
     from distributed import get_worker
 
+    if list(map(checksum, blocks)) != checksums:
+        raise RuntimeError(
+            "A worker was lost, and computing X again gave other rows or another order, which no "
+            "longer match y. Fit again. To survive a loss, write the data to storage, such as "
+            "Parquet, and read it back: persist() alone keeps a single copy of each block."
+        )
     pieces = [
-        (block.tocsr() if is_sparse(block) else block)[span]
+        (block.tocsr() if is_sparse(block) else np.asanyarray(block))[span]
         for block, span in zip(blocks, spans, strict=True)
     ]
     rows = as_features(stack(pieces), finite=False)
