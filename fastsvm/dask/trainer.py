@@ -134,17 +134,17 @@ class ClusterWorker(Worker):
         self._checkpoint, rows = checkpoint, trainer.rows
         self._shards = Shards(rows.cluster, rows.sample[:0], trainer.pack, rows.take)
 
-    def solve(self, problem: Problem, max_seconds: float = math.inf) -> Result:
+    def solve(self, problem: Problem) -> Result:
         """A checkpoint's β is set here, so that it passes the same checks as any other start."""
         checkpoint, shards = self._checkpoint, self._shards
         if not checkpoint:
-            return super().solve(problem, max_seconds)
+            return super().solve(problem)
         key, shards.beta = checkpoint.key(problem), np.zeros(0)
         shards.on_move = lambda: checkpoint.note(key, shards.beta)
         if (saved := checkpoint.recall(key, len(problem.ids))) is not None:
             problem = warm_started(problem, saved)
         try:
-            return super().solve(problem, max_seconds)
+            return super().solve(problem)
         finally:
             if len(shards.beta):
                 checkpoint.note(key, shards.beta, final=True)
