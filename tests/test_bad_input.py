@@ -105,13 +105,24 @@ def test_bad_targets(estimator):
         (np.zeros(60), "zero"),
         (np.ones(59), "shape"),
         (np.ones((60, 1)), "shape"),
-        (y > 0, "1 class"),
     ],
 )
 @pytest.mark.parametrize("estimator", [SVC, NuSVC, LinearSVC])
 def test_bad_weights(estimator, weights, message):
     with pytest.raises(ValueError, match=message):
         estimator().fit(X, y, weights)
+
+
+@pytest.mark.parametrize("estimator", [SVC, NuSVC])
+def test_weights_that_leave_a_kernel_classifier_one_class(estimator):
+    for class_weight, weights in (None, y > 0), ({1: 0}, None):
+        with pytest.raises(ValueError, match="1 class among the samples with positive weights"):
+            estimator(class_weight=class_weight).fit(X, y, weights)
+
+
+def test_weights_that_leave_no_class():
+    with pytest.raises(ValueError, match="class_weight is zero for every class"):
+        LinearSVC(class_weight={1: 0}).fit(X, y, y > 0)
 
 
 BAD_PARAMETERS = {

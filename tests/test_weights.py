@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import kkt_violation
+from oracles import kkt_violation, optimal_primal
 from sklearn.base import clone
+from sklearn.ensemble import BaggingClassifier
 from synthetic import ESTIMATORS, KERNEL_ESTIMATORS, data_for, many_classes, scores
 
 from fastsvm import SVC, LinearSVC, NuSVC
@@ -56,6 +57,37 @@ def test_a_class_without_sample_weight_is_absent(estimator):
     model, rest = estimator().fit(X, y, y != 1), estimator().fit(X[y != 1], y[y != 1])
     assert_array_equal(model.classes_, [0, 2])
     assert_allclose(scores(model, X), scores(rest, X), atol=EXACT)
+
+
+@pytest.mark.parametrize("n", [60, 3000])
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize(("n_classes", "kept"), [(2, 0), (2, 1), (3, 1)])
+def test_linear_svc_with_weight_on_one_class_only(n_classes, kept, loss, storage, n):
+    X, y = many_classes(n, n_classes=n_classes)
+    own = y == kept
+    model = LinearSVC(loss=loss).fit(storage(X), y, own)
+    assert_array_equal(model.classes_, range(n_classes))
+    assert (model.predict(X[own]) == kept).all()
+    ones = np.ones(own.sum())
+    best = optimal_primal(X[own], ones, ones, squared="squared" in loss, intercept_scaling=1)
+    assert model.report_.primal == pytest.approx(len(model.coef_) * best.objective, rel=1e-3)
+
+
+def test_linear_svc_with_a_class_weight_on_one_class_only():
+    X, y = many_classes(n_classes=2)
+    expected = scores(LinearSVC().fit(X, y, y == 0), X)
+    assert_allclose(scores(LinearSVC(class_weight={1: 0}).fit(X, y), X), expected, atol=EXACT)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_bootstrap_without_the_rare_class(class_weight):
+    y = np.arange(60) >= 58
+    X = np.random.default_rng(0).normal(size=(60, 2)) + np.outer(y, [6, 0])
+    bag = BaggingClassifier(LinearSVC(class_weight=class_weight), 30, random_state=0).fit(X, y)
+    assert any(not y[sample].any() for sample in bag.estimators_samples_)
+    assert bag.predict([[0, 0], [7, 0]]).tolist() == [False, True]
+    assert bag.decision_function(X).shape == (60,)
 
 
 @pytest.mark.parametrize("zeroed", [(0,), (1,), (3,), (0, 2)])

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, Matrix, is_sparse
 from .._kernel.kernel import Kernel
-from .._models.labels import encode, weigh_classes
+from .._models.labels import encode_one_vs_rest, weigh_classes
 from .._models.model import altered, first_fault
 from .._models.predictor import linear_scores
 from .._problems import formulations
@@ -171,10 +171,12 @@ class LinearSVC(ClassifierMixin, LinearSVM):
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A row of weight k counts as k copies of it."""
         rows, weights, features = self._check_training_data(X, sample_weight)
-        classes, labels = encode(as_labels(y, len(weights), self), weights)
+        classes, labels = encode_one_vs_rest(as_labels(y, len(weights), self), weights)
         factors = weigh_classes(self.class_weight, classes, labels, weights)
         ids = np.flatnonzero(weights)
         labels, weights, binary = labels[ids], weights[ids], len(classes) == 2
+        if not factors.take(labels).any():
+            raise ValueError("class_weight is zero for every class that has any sample weight.")
 
         def formulate(plane: int) -> Problem:
             own = labels == (1 if binary else plane)

@@ -37,6 +37,18 @@ def encode(y: Array, weights: Array) -> tuple[Array, Array]:
     return classes, labels
 
 
+def encode_one_vs_rest(y: Array, weights: Array) -> tuple[Array, Array]:
+    """As `encode`, but if only one class has any weight, all the classes stay.
+
+    A plane with a penalised intercept has an optimum even then, as a bootstrap sample may need.
+    """
+    if not weights.all():
+        weighted = y[weights > 0]
+        if (weighted == weighted[0]).all():
+            return encode(y, np.ones(len(y)))
+    return encode(y, weights)
+
+
 def weighted_classes(
     y: Array, weights: Array, class_weight: Any
 ) -> tuple[Array, Array, Array, Array]:
@@ -47,6 +59,7 @@ def weighted_classes(
     classes, labels = encode(y, weights)
     factors = weigh_classes(class_weight, classes, labels, weights)
     if not (kept := factors > 0).all():
+        check_two_classes(int(kept.sum()), weighted=True)
         weights, factors = weights * kept[labels], factors[kept]
         classes, labels = encode(y, weights)
     return classes, labels, weights, factors
@@ -75,7 +88,6 @@ def weigh_classes(class_weight: Any, classes: Array, labels: Array, weights: Arr
             raise ValueError(
                 f"class_weight must be finite and not negative, but class {name!r} has {factor!r}."
             )
-    check_two_classes(int(np.count_nonzero(factors)), weighted=True)
     return np.array(factors, np.float64)
 
 
