@@ -68,8 +68,9 @@ def test_replaced_attributes(case):
         original = getattr(model, name)
         for value in damaged_forms(original, name):
             setattr(model, name, value)
-            with pytest.raises(ValueError, match="internal representation was altered"):
-                model.predict(rows)
+            for each in model, pickle.loads(pickle.dumps(model)):
+                with pytest.raises(ValueError, match="internal representation was altered"):
+                    each.predict(rows)
         setattr(model, name, original)
     assert_array_equal(model.predict(rows), expected)
 

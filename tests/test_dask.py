@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import skops.io
 from distributed import Client, LocalCluster
 from oracles import kkt_violation
 from sklearn.base import clone
@@ -133,6 +134,17 @@ def test_the_model_needs_no_dask(client, tmp_path):
     assert [float(line) for line in printed.split()] == [
         model.decision_function([[1, 2, 3]])[0]
     ] * 2
+
+
+@pytest.mark.parametrize("estimator", [SVC, SVR])
+def test_skops_saves_the_model(client, estimator):
+    X, y = many_classes()
+    model = estimator().fit(lazy(X), y)
+    saved = skops.io.dumps(model)
+    trusted = [f"fastsvm.dask.estimators.{estimator.__name__}", "fastsvm.dask.traffic.Traffic"]
+    loaded = skops.io.loads(saved, trusted)
+    np.testing.assert_array_equal(scores(loaded, lazy(X)).compute(), scores(model, X))
+    assert (loaded.report_, loaded.traffic_) == (model.report_, model.traffic_)
 
 
 def test_limits_and_errors(client):

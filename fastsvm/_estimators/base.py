@@ -6,7 +6,6 @@ import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
-from operator import is_not
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -26,7 +25,8 @@ from .._problems.outcome import warn_unless_converged
 from .._problems.parameters import RULES, Rule, check_parameters, solver_settings
 from .._problems.trainer import Trainer
 from .._solvers.problem import Settings
-from .._solvers.report import Report
+from .._solvers.report import Report, from_plain, iterations_by_problem, to_plain
+from .edits import Snapshot, frozen
 from .inputs import as_numeric, as_queries, describe_features
 
 FEATURE_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
@@ -36,6 +36,7 @@ _OCCASIONAL_ATTRIBUTES = (
     "libsvm_calibration_",
     "target_name_",
     "first_index_",
+    "time_unit_",
 )
 
 
@@ -95,6 +96,24 @@ class BaseSVM(BaseEstimator):
         start[:, self.support_[kept]] = np.nan_to_num(dual_coef[:, kept])
         return start
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Built-in values and arrays, so that skops has only the estimator's class to trust."""
+        state = dict(super().__getstate__())
+        if isinstance(state.get("report_"), Report):
+            state["report_"] = to_plain(state["report_"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state.get("report_"), dict):
+            state = state | {"report_": from_plain(state["report_"])}
+        super().__setstate__(state)
+
+    def __copy__(self) -> Self:
+        """Bypasses `__setstate__`, which takes the arrays to be the new estimator's alone."""
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         precomputed = (
@@ -116,7 +135,7 @@ def _own_defaults(estimator: Any) -> Mapping[str, Any]:
 class _PredictorCache:
     """The packed model, and the attributes that it was packed from. Copies start out empty."""
 
-    entry: tuple[tuple[Any, ...], bytes, Predictor] | None = None
+    entry: tuple[Snapshot, Predictor] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
@@ -157,11 +176,7 @@ class KernelSVM(BaseSVM):
             vectors, dual_coef = _as_public_sparse(vectors), _as_public_sparse(dual_coef)
         if is_sparse(coef):
             coef = _as_public_sparse(coef)
-        steps = (
-            [part.iterations for part in report.parts or [report]]
-            if report
-            else [0] * len(model.intercept)
-        )
+        steps = iterations_by_problem(report) if report else [0] * len(model.intercept)
         count_type = np.int32 if max(steps) < 2**31 else np.int64
         self._set_fitted(
             support_=model.support,
@@ -176,12 +191,35 @@ class KernelSVM(BaseSVM):
             _kernel=model.kernel,
             _coef=coef,
             _support_objects=model.vectors if model.kernel.name == "callable" else None,
-            _cache=_PredictorCache(),
             **attributes,
         )
         if model.n_classes > 1:
             slopes, offsets = model.sigmoids or (np.empty(0), np.empty(0))
             self.__dict__.update(probA_=slopes, probB_=offsets)
+        self._take_ownership()
+
+    def _take_ownership(self, may_be_damaged: bool = False) -> None:
+        """Make the large arrays read-only. No one else may hold them."""
+        state = self.__dict__
+        for name in _LARGE_ARRAYS:
+            if state.get(name) is not None:
+                state[name] = frozen(state[name], may_be_damaged)
+        state["_cache"] = _PredictorCache()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_cache" in state:
+            state["_cache"] = None
+        if isinstance(state.get("_kernel"), Kernel):
+            state["_kernel"] = dict(vars(state["_kernel"]))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state.get("_kernel"), dict):
+            state = state | {"_kernel": Kernel(**state["_kernel"])}
+        super().__setstate__(state)
+        if "_kernel" in state:
+            self._take_ownership(may_be_damaged=True)
 
     def _model(self) -> Model:
         """The fitted attributes as they are now, unchecked."""
@@ -204,21 +242,21 @@ class KernelSVM(BaseSVM):
         return model
 
     def _prepare(self, X: Any) -> tuple[Predictor, Any]:
-        """The predictor, packed again if an attribute was replaced, and the validated rows."""
+        """The predictor, packed again if an attribute has changed, and the validated rows."""
         get = self.__dict__.get
-        sources = tuple(map(get, _MODEL_ATTRIBUTES))
-        cache, small = get("_cache"), _small_contents(get("n_support_"), get("intercept_"))
+        sources, cache = tuple(map(get, _MODEL_ATTRIBUTES)), get("_cache")
         entry = cache.entry if isinstance(cache, _PredictorCache) else None
-        if entry is None or entry[1] != small or any(map(is_not, entry[0], sources)):
-            entry = sources, small, Predictor(self._model())
+        if entry is None or not entry[0].matches(sources):
+            entry = Snapshot(sources), Predictor(self._model())
             if isinstance(cache, _PredictorCache):
                 cache.entry = entry
         name = self._kernel.name
         if name == "callable":
-            return entry[2], as_objects(X)
-        if name == "precomputed" and is_sparse(X):
+            return entry[1], as_objects(X)
+        rows = as_queries(self, X)
+        if name == "precomputed" and is_sparse(rows):
             raise TypeError("Sparse precomputed kernels are not supported.")
-        return entry[2], as_queries(self, X)
+        return entry[1], rows
 
     def _scores(self, X: Any) -> Array:
         predictor, rows = self._prepare(X)
@@ -230,7 +268,6 @@ class KernelSVM(BaseSVM):
         check_is_fitted(self, "dual_coef_")
         if self._coef is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        (self._coef.data if is_sparse(self._coef) else self._coef).flags.writeable = False
         return self._coef
 
     @property
@@ -240,18 +277,11 @@ class KernelSVM(BaseSVM):
         return float(self._kernel.gamma)
 
 
+_LARGE_ARRAYS = ("dual_coef_", "support_vectors_", "support_", "_coef", "probA_", "probB_")
 _MODEL_ATTRIBUTES = (
-    "dual_coef_", "support_vectors_", "support_", "_kernel", "_coef", "_support_objects",
-    "n_features_in_", "classes_", "probA_", "probB_",
+    *_LARGE_ARRAYS, "intercept_", "n_support_", "_kernel", "_support_objects", "n_features_in_",
+    "classes_",
 )  # fmt: skip
-
-
-def _small_contents(n_support: Any, intercept: Any) -> bytes:
-    """These two are small enough to compare at every call, so a change in place counts."""
-    try:
-        return bytes(n_support.tobytes() + intercept.tobytes())
-    except AttributeError:
-        return b""
 
 
 def _as_public_sparse(matrix: Matrix) -> Matrix:

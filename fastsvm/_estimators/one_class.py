@@ -13,6 +13,7 @@ from .._arrays import Array, Matrix
 from .._models.fitting import fit_one_class
 from .._solvers.report import Report
 from .base import KernelSVM
+from .edits import frozen
 
 
 class OneClassSVM(OutlierMixin, KernelSVM):
@@ -56,8 +57,8 @@ class OneClassSVM(OutlierMixin, KernelSVM):
 
     @property
     def offset_(self) -> Array:
-        """decision_function = score_samples − offset_."""
-        return np.negative(self.intercept_)
+        """decision_function = score_samples − offset_. It is read-only: change `intercept_`."""
+        return frozen(np.negative(self.intercept_))
 
     def decision_function(self, X: Matrix) -> Array:
         """Negative for outliers."""

@@ -16,7 +16,7 @@ from .. import __version__
 from .._arrays import Array
 from .atomic import FilePath, replacing
 
-VERSION = 1
+VERSION = 2
 MAX_DESCRIPTION_BYTES = 64 << 20
 _DESCRIPTION = "model.json"
 _ZIP_SIGNATURE = b"PK\x03\x04"
@@ -32,7 +32,7 @@ def write_archive(path: FilePath, content: dict[str, Any], arrays: dict[str, Arr
     text = json.dumps(head | content, allow_nan=False).encode()
     if len(text) > MAX_DESCRIPTION_BYTES:
         raise ValueError(
-            f"The model's parameters, names and labels take {len(text)} bytes, and the limit is "
+            f"The model's description takes {len(text)} bytes, and the limit is "
             f"{MAX_DESCRIPTION_BYTES}."
         )
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:

@@ -36,6 +36,7 @@ def check_estimator(estimator: Any) -> None:
     _check_report(estimator.report_)
     _require(isinstance(state.get("target_name_", ""), str), "target_name_")
     _require(repr(state.get("first_index_", 1)) in "01", "first_index_")
+    _require(np.dtype(state.get("time_unit_", "M8")).kind in "mM", "time_unit_")
     classes = getattr(estimator, "classes_", None)
     if is_classifier(estimator):
         is_vector = isinstance(classes, np.ndarray) and classes.ndim == 1
@@ -88,8 +89,6 @@ def _check_report(report: Any) -> None:
     numbers += tuple(each for each in (report.primal, report.gap) if each is not None)
     _require(all(isinstance(each, Real) for each in numbers), "report_")
     _require(report.history is None or report.history.shape[1:] == (4,), "report_")
-    for part in report.parts:
-        _check_report(part or "")
 
 
 def check_scaler(scaler: Any, estimator: Any, output: Any) -> None:

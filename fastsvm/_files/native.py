@@ -30,6 +30,7 @@ _COMMON = (
     "report_",
     "target_name_",
     "first_index_",
+    "time_unit_",
 )
 _KERNEL = (*_COMMON, "class_weight_", "shape_fit_", "libsvm_calibration_")
 _LINEAR = (*_COMMON, "coef_", "intercept_", "support_", "dual_coef_")

@@ -5,20 +5,23 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import sklearn.model_selection
 
 from .._arrays import Array, csr, is_sparse
-from .._solvers.report import Report
+from .._solvers.report import Report, from_plain, to_plain
+from .scalars import pack_scalars, unpack_scalars
 
 _SPLITTERS = (
     "KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "ShuffleSplit",
     "StratifiedShuffleSplit", "GroupShuffleSplit", "TimeSeriesSplit", "LeaveOneOut",
-    "LeaveOneGroupOut",
+    "LeaveOneGroupOut", "LeavePOut", "LeavePGroupsOut", "PredefinedSplit", "RepeatedKFold",
+    "RepeatedStratifiedKFold",
 )  # fmt: skip
+# Longer lists and dictionaries go into arrays, since the JSON has a limit on its size.
+_MAX_ITEMS = 32
 
 
 class Unstorable(Exception):
@@ -28,7 +31,14 @@ class Unstorable(Exception):
 def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     """JSON for a value. Its arrays are added to `arrays`, under names that start with `name`."""
 
-    def each(items: Any) -> list[Any]:
+    def each(items: Any) -> Any:
+        """What decodes to a list of the items."""
+        if len(items := list(items)) > _MAX_ITEMS:
+            if scalars := pack_scalars(items):
+                return {"scalars": named(scalars)}
+            keys = list(items[0]) if isinstance(items[0], dict) else None
+            if keys and all(isinstance(item, dict) and list(item) == keys for item in items):
+                return {"records": each([keys, [[item[key] for item in items] for key in keys]])}
         return [encode(item, f"{name}.{i}", arrays) for i, item in enumerate(items)]
 
     def named(items: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,6 +54,8 @@ def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
         return each(value)
     if isinstance(value, tuple | range):
         return {"tuple": each(value)}
+    if isinstance(value, Mapping) and len(value) > _MAX_ITEMS:
+        return {"mapping": each([list(value), list(value.values())])}
     if isinstance(value, Mapping):
         return {"dict": each(map(list, value.items()))}
     if isinstance(value, np.ma.MaskedArray):
@@ -61,9 +73,7 @@ def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
             )
         }
     if isinstance(value, Report):
-        return {
-            "report": named({field.name: getattr(value, field.name) for field in fields(value)})
-        }
+        return {"report": named(to_plain(value))}
     if isinstance(value, np.random.RandomState):
         state: Any = value.get_state(legacy=False)
         if state["bit_generator"] == "MT19937":
@@ -71,7 +81,10 @@ def encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     kind = type(value).__name__
     if kind in _SPLITTERS and type(value) is getattr(sklearn.model_selection, kind):
         names = inspect.signature(type(value)).parameters
-        return {"splitter": [kind, named({key: getattr(value, key) for key in names})]}
+        given = getattr(value, "cvargs", {}) | vars(value)  # repeated splitters keep n_splits there
+        return {"splitter": [kind, named({key: given[key] for key in names})]}
+    if hasattr(value, "__array__") and not isinstance(value, np.ndarray | np.generic):
+        return encode(np.asarray(value), name, arrays)  # such as a grid that is a table's column
     raise Unstorable(kind)
 
 
@@ -85,7 +98,14 @@ def decode(node: Any, arrays: dict[str, Array]) -> Any:
     match tag, content:
         case "float", "inf" | "-inf" | "nan":
             return float(content)
-        case "tuple", list():
+        case "scalars", dict():
+            return unpack_scalars(**decode_fields(content, arrays))
+        case "records", [_, _]:
+            keys, columns = decode(content, arrays)
+            return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+        case "mapping", [_, _]:
+            return dict(zip(*decode(content, arrays), strict=True))
+        case "tuple", list() | dict():
             return tuple(decode(content, arrays))
         case "dict", list():
             return dict(decode(content, arrays))
@@ -96,12 +116,12 @@ def decode(node: Any, arrays: dict[str, Array]) -> Any:
             if not (isinstance(values, np.ndarray) and values.shape == mask.shape):
                 raise ValueError("a mask does not match its array")
             return np.ma.MaskedArray(values, mask)
-        case "objects", list():
-            return np.fromiter(decode(content, arrays), object, len(content))
+        case "objects", list() | dict():
+            return np.fromiter(decode(content, arrays), object)
         case "csr", dict():
             return _as_csr(**decode_fields(content, arrays))
         case "report", dict():
-            return Report(**decode_fields(content, arrays))
+            return from_plain(decode_fields(content, arrays))
         case "random_state", list():
             return _as_random_state(*decode(content, arrays))
         case "splitter", [kind, dict() as parameters] if kind in _SPLITTERS:

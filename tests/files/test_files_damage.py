@@ -23,6 +23,7 @@ MODELS = [
     make_pipeline(StandardScaler(), fastsvm.SVC(probability=True)).fit(X, y),
     fastsvm.SVR(kernel="linear").fit(scipy.sparse.csr_array(X), y),
     fastsvm.LinearSVC(random_state=np.random.RandomState(0)).fit(X, y),
+    fastsvm.SVCCV(list(range(1, 41)), [0.1], cv=2).fit(X, y),
 ]
 
 
@@ -176,7 +177,7 @@ def huge_header():
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("model.json", b'{"format": "fastsvm", "version": 2}', "newer .* version is 2"),
+        ("model.json", b'{"format": "fastsvm", "version": 3}', "newer .* version is 3"),
         ("model.json", b"[" * 100_000, "damaged"),
         ("model.json", b"{}", "not a fastsvm model"),
         (VECTORS, huge_header(), "oversized"),

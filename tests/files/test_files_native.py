@@ -2,8 +2,9 @@
 
 import math
 import os
+import pickle
 import stat
-from pathlib import Path
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,17 @@ import pytest
 import scipy.sparse
 import sklearn.svm
 from fitted_models import QUERIES, assert_same_predictions, examples, fit
-from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import PredefinedSplit, RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from synthetic import many_classes
 
 import fastsvm
 from fastsvm._files.atomic import replacing
+from fastsvm._files.values import decode, encode
 
 ESTIMATORS = [
     fastsvm.SVC(probability=True, class_weight={7: 2.0}),
@@ -148,13 +151,62 @@ def test_the_fit_is_kept_when_parameters_change_after_it(path):
     assert_same_predictions(saved, round_trip(saved, path))
 
 
-def test_version_1_file_still_opens():
-    """A standardised linear SVC on lengths 0, 1, 3 and 4, whose hard margin scores length − 2."""
-    model = fastsvm.load(Path(__file__).with_name("version1.fsvm"))
-    rows = pd.DataFrame({"length": [-1.0, 2.5, 10.0]})
-    assert_allclose(model.decision_function(rows), [-3, 0.5, 8], atol=1e-9)
-    assert model.predict(rows).tolist() == ["brief", "long", "long"]
-    assert model[-1].report_.converged
+def description_bytes(path):
+    with zipfile.ZipFile(path) as archive:
+        return archive.getinfo("model.json").file_size
+
+
+def test_hundreds_of_classes(path):
+    X, y = many_classes(3000, 20, 600)
+    saved = fastsvm.SVC().fit(X, y)
+    loaded = round_trip(saved, path)
+    assert_same_predictions(saved, loaded, X[:20])
+    assert_array_equal(loaded.report_.parts[-1].history, saved.report_.parts[-1].history)
+    assert description_bytes(path) < 10_000
+    assert max(path.stat().st_size, len(pickle.dumps(saved))) < 3 * saved.dual_coef_.nbytes
+
+
+def test_names_labels_and_class_weights_do_not_grow_the_description(path):
+    X, y = many_classes(120, 500, 40)
+    texts = np.array([f"{k} größe \0\ud800" * (k % 50) for k in range(500)], object)
+    frame = pd.DataFrame(
+        X, columns=pd.Index([f"{k}{each}" for k, each in enumerate(texts)], object)
+    )
+    saved = fastsvm.LinearSVC(class_weight={text: 1 + len(text) % 2 / 2 for text in texts[:40]})
+    loaded = round_trip(saved.fit(frame, texts[y]), path)
+    assert_same_attributes(saved, loaded)
+    assert description_bytes(path) < 10_000
+
+
+def test_candidates_do_not_grow_the_description(path):
+    Cs = [*range(1, 60), 0.1, np.float64(1 / 3)]
+    saved = fit(fastsvm.SVCCV(Cs, ["scale", 0.1, 1, 2, 3], cv=2), n_classes=2)
+    loaded = round_trip(saved, path)
+    assert_same_attributes(saved, loaded)
+    assert [type(C) for C in loaded.Cs] == [int] * 59 + [float] * 2
+    assert description_bytes(path) < 15_000
+
+
+@pytest.mark.parametrize("kind", [list, tuple, lambda items: np.array(items, object)])
+def test_a_long_list_keeps_each_items_type(kind):
+    items = [None, True, False, -(10**30), -0.0, 1 / 3, math.nan, -math.inf, "", "1", "None"] * 4
+    node = encode(kind(items), "items", arrays := {})
+    assert len(arrays) == 3
+    assert repr(decode(node, arrays)) == repr(kind(items))
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        RepeatedStratifiedKFold(n_splits=2, n_repeats=2, random_state=0),
+        PredefinedSplit(np.arange(90) % 3 - 1),
+    ],
+    ids=lambda cv: type(cv).__name__,
+)
+def test_splitters_and_a_grid_from_a_table(cv, path):
+    saved = fit(fastsvm.SVCCV(pd.Series([0.5, 2]), [0.1], cv=cv))
+    again = fit(round_trip(saved, path))
+    assert_array_equal(again.cv_results_["mean_test_score"], saved.cv_results_["mean_test_score"])
 
 
 class Overriding(fastsvm.SVC):

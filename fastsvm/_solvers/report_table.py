@@ -1,0 +1,114 @@
+"""The reports of many problems as arrays, and the smaller form in which those are saved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array
+
+# One problem: the fields of `Report` in their order, with status and method as places in a list of
+# words. A flag marks None, since NaN is a value too. Without a history, n_moments is −1.
+ROW = np.dtype([
+    ("status", "u1"), ("method", "u1"), ("iterations", "i8"), ("violation", "f8"),
+    ("primal", "f8"), ("dual", "f8"), ("gap", "f8"), ("seconds", "f8"), ("kernel_values", "i8"),
+    ("cached_values", "i8"), ("cache_bytes", "i8"), ("has_primal", "?"), ("has_gap", "?"),
+    ("n_moments", "i8"),
+])  # fmt: skip
+_FIELDS: tuple[str, ...] = ROW.names or ()
+_MOMENT = ("seconds", "iterations", "violation", "dual")  # the columns of a history
+_IMPLIED = (*_MOMENT, "primal")  # in an order in which each can be worked out
+
+
+class Table:
+    """`rows` has the dtype `ROW`, and `moments` is their histories, one after the other."""
+
+    def __init__(self, words: list[str], rows: Array, moments: Array) -> None:
+        self.words, self.rows, self.moments = words, rows, moments
+        self._ends = rows["n_moments"].clip(0).cumsum()
+
+    def history(self, place: int) -> Array | None:
+        """A copy of one row's history."""
+        length, end = self.rows["n_moments"][place], self._ends[place]
+        return None if length < 0 else self.moments[end - length : end].copy()
+
+
+def pack(table: Table) -> dict[str, Any]:
+    """The words, and named vectors that give back every bit of the arrays.
+
+    With many small classes, the plain arrays would take three times the space of the model.
+    """
+    rows, moments = table.rows, table.moments
+    columns = {name: rows[name] for name in _FIELDS}
+    for name in _IMPLIED:
+        if _is_same(_implied(name, rows, moments), rows[name]):
+            del columns[name]
+    # Most problems start from zero, so their first moments are small whole numbers.
+    for prefix, chosen in _first_and_later(rows["n_moments"]).items():
+        columns |= {prefix + name: moments[chosen, j] for j, name in enumerate(_MOMENT)}
+    return {"words": list(table.words), **{name: _narrowed(each) for name, each in columns.items()}}
+
+
+def unpack(columns: Mapping[str, Any]) -> Table:
+    """The inverse of `pack`. Raises ValueError or KeyError unless the vectors fit together."""
+
+    def read(name: str, length: int, dtype: np.dtype) -> Array:
+        column = columns[name]
+        is_vector = isinstance(column, np.ndarray) and column.shape == (length,)
+        if not (is_vector and np.can_cast(column.dtype, dtype)):
+            raise ValueError(f"{name} does not fit the rest of a report's parts")
+        return column
+
+    rows = np.zeros(np.size(columns["status"]), ROW)
+    for name in _FIELDS:
+        if name in columns or name not in _IMPLIED:
+            rows[name] = read(name, len(rows), ROW[name])
+    n_moments = np.size(columns["first_seconds"]) + np.size(columns["later_seconds"])
+    if sum(rows["n_moments"].clip(0).tolist()) != n_moments:
+        raise ValueError("n_moments does not fit the rest of a report's parts")
+    moments = np.empty((n_moments, len(_MOMENT)))
+    for prefix, chosen in _first_and_later(rows["n_moments"]).items():
+        for j, name in enumerate(_MOMENT):
+            moments[chosen, j] = read(prefix + name, int(chosen.sum()), moments.dtype)
+    for name in _IMPLIED:
+        if name not in columns:
+            rows[name] = _implied(name, rows, moments)
+    words = list(columns["words"])
+    n_used = max(int(rows[name].max(initial=0)) for name in ("status", "method")) + 1
+    if len(words) < n_used or not all(isinstance(word, str) for word in words):
+        raise ValueError("words does not fit the rest of a report's parts")
+    return Table(words, rows, moments)
+
+
+def _first_and_later(n_moments: Array) -> dict[str, Array]:
+    lengths = n_moments[n_moments > 0]
+    is_first = np.zeros(lengths.sum(), bool)
+    is_first[lengths.cumsum() - lengths] = True
+    return {"first_": is_first, "later_": ~is_first}
+
+
+def _implied(name: str, rows: Array, moments: Array) -> Array:
+    """What a field usually is: its history's last value or, for primal, dual + gap."""
+    values, lengths = np.zeros(len(rows), ROW[name]), rows["n_moments"]
+    with np.errstate(all="ignore"):
+        if name == "primal":
+            return np.add(rows["dual"], rows["gap"], out=values, where=rows["has_primal"])
+        values[lengths > 0] = moments[lengths[lengths > 0].cumsum() - 1, _MOMENT.index(name)]
+    return values
+
+
+def _narrowed(column: Array) -> Array:
+    """In the smallest type that holds it exactly."""
+    for dtype in (np.uint8, np.uint16, np.uint32):
+        if np.dtype(dtype).itemsize < column.itemsize:
+            with np.errstate(invalid="ignore"):
+                narrow = column.astype(dtype)
+            if _is_same(narrow.astype(column.dtype), column):
+                return narrow
+    return np.ascontiguousarray(column)
+
+
+def _is_same(first: Array, second: Array) -> bool:
+    return first.tobytes() == second.tobytes()
