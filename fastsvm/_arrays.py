@@ -32,6 +32,11 @@ def n_rows(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
+def column_types(X: Any) -> set[Any]:
+    """The dtypes in a pandas data frame. Anything else has none."""
+    return set(X.dtypes.tolist()) if hasattr(X, "iloc") and X.ndim == 2 else set()
+
+
 def take(X: Any, rows: Array | slice) -> Any:
     """The rows with these numbers of an array, a sparse matrix, a data frame or a list."""
     if type(X) is np.ndarray and X.flags.c_contiguous and not isinstance(rows, slice):

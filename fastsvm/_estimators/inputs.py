@@ -11,23 +11,39 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from .._arrays import Array, Matrix, is_sparse
-from .._problems.checks import as_features, as_vector
+from .._arrays import Array, Matrix, column_types, is_sparse
+from .._problems.checks import as_features, as_vector, check_no_missing_times
+from .times import in_unit, time_unit
+
+_NUMBER = (int, float, np.number, np.bool_)
 
 
 def as_numeric(X: Any, estimator: BaseEstimator) -> Any:
-    """Arrays and sparse matrices as they are, and data frames and lists as arrays."""
+    """Arrays and sparse matrices as they are, and data frames and lists as one of the two."""
     if (isinstance(X, np.ndarray) and X.dtype.kind != "O") or is_sparse(X):
         return X
+    dtypes = column_types(X)
+    if dtypes and all(hasattr(each, "fill_value") for each in dtypes):  # pandas' sparse columns
+        first, *others = dtypes
+        if all(isinstance(each.fill_value, _NUMBER) and each.fill_value == 0 for each in dtypes):
+            # pandas may give columns of several types the dtype object, which SciPy refuses.
+            if others or first.subtype.kind == "O":
+                X = X.astype(type(first)(np.float64, 0))
+            return X.sparse.to_coo()
+        X = X.sparse.to_dense()
     types = [np.float64, np.float32]
-    return check_array(
+    rows = check_array(
         X, dtype=types, order="C", ensure_all_finite=False, estimator=estimator, input_name="X"
     )
+    check_no_missing_times(X, rows, "X")
+    return rows
 
 
 def describe_features(X: Any, numeric: Any) -> dict[str, Any]:
-    """`n_features_in_` and `feature_names_in_`, to be set once the fit has succeeded."""
+    """The attributes that queries are held to, to be set once the fit has succeeded."""
     found = {"n_features_in_": numeric.shape[1]}
+    if unit := time_unit(X):
+        found["time_unit_"] = unit
     if not (isinstance(X, np.ndarray | list) or is_sparse(X)):
         validate_data(blank := BaseEstimator(), X, skip_check_array=True)
         found |= vars(blank)
@@ -41,18 +57,22 @@ def as_queries(estimator: Any, X: Any) -> Matrix:
         flags = X.flags
         if X.shape[1] == estimator.n_features_in_ and flags.c_contiguous and flags.aligned:
             return X
-    if not (isinstance(X, np.ndarray | list) or is_sparse(X)):
+    may_have_names = not (isinstance(X, np.ndarray | list) or is_sparse(X))
+    if may_have_names:
         validate_data(estimator, X, reset=False, skip_check_array=True)
-        return as_features(as_numeric(X, estimator), finite=False)
     rows = as_features(as_numeric(X, estimator), finite=False)
-    if not unnamed or rows.shape[1] != estimator.n_features_in_:
+    if not may_have_names and (not unnamed or rows.shape[1] != estimator.n_features_in_):
         validate_data(estimator, rows, reset=False, skip_check_array=True)
+    if "time_unit_" in estimator.__dict__ and (unit := time_unit(X)):
+        return in_unit(rows, unit, estimator.time_unit_)
     return rows
 
 
 def as_labels(y: Any, length: int, estimator: BaseEstimator) -> Array:
     """Class labels of any kind, one for each row."""
     y = _as_column(y, length, estimator)
+    if y.dtype.kind in "mM":
+        check_no_missing_times(y, y.astype(np.float64), "y")
     whole = y.dtype.kind == "f" and np.isfinite(y).all() and (y == y.round()).all()
     if not (whole or y.dtype.kind in "iubU"):
         assert_all_finite(y, input_name="y")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, Final
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._arrays import Array, Matrix, csr, is_sparse
 
 _MAX_COLUMNS = 2**31 - 1
 _FEW_VALUES = 50_000
+_NAT = -(2.0**63)  # what NumPy makes of NaT when it converts dates to numbers
 _PLAIN: Final = ("C_CONTIGUOUS", "ALIGNED")
 
 
@@ -42,13 +44,24 @@ def _as_numbers(values: Any, name: str) -> Array:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Fill or drop them first.")
     try:
-        array = np.asarray(values)
-        if array.dtype.kind == "O":
-            array = array.astype(np.float64)
+        given = np.asarray(values)
+        array = given.astype(np.float64) if given.dtype.kind in "OmM" else given
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of numbers: {error}") from None
     _check_real(array.dtype, name)
+    if array is not given:
+        check_no_missing_times(given, array, name)
     return array
+
+
+def check_no_missing_times(given: Any, numbers: Array, name: str) -> None:
+    """Raise ValueError if any of `numbers` was NaT before `given` was converted to them."""
+    if numbers.min(initial=0) > _NAT:
+        return
+    suspects = numbers == _NAT
+    for place, value in zip(np.argwhere(suspects), np.asarray(given)[suspects], strict=True):
+        if value != value:
+            raise ValueError(f"Input {name} contains NaT, a missing time ({_position(place)}).")
 
 
 def _check_real(dtype: np.dtype[Any], name: str) -> None:
@@ -104,10 +117,13 @@ def check_finite(X: Matrix, name: str, first_row: int = 0) -> None:
     else:
         place = np.unravel_index(first, X.shape)
     place = (place[0] + first_row, *place[1:])
-    where = ", ".join(
+    raise ValueError(f"Input {name} contains {what} ({_position(place)}).")
+
+
+def _position(place: Iterable[Any]) -> str:
+    return ", ".join(
         f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False)
     )
-    raise ValueError(f"Input {name} contains {what} ({where}).")
 
 
 def as_vector(values: Any, name: str, length: int, unit: str = "rows") -> Array:
