@@ -138,7 +138,7 @@ class Search(BaseSVM):
             )
         else:
             warn_unless_converged(report, self.tol, rows, estimator._kernel)
-            warn_of_zero_planes(estimator._is_zero, estimator._zero_remedy)
+            warn_of_zero_planes(estimator._model().is_zero, estimator._zero_remedy)
         return self
 
     def _task(self, y: Any, weights: Array) -> tuple[Task, Array]:

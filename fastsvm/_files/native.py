@@ -30,6 +30,7 @@ _COMMON = (
     "report_",
     "target_name_",
     "first_index_",
+    "time_unit_",
 )
 _KERNEL = (*_COMMON, "class_weight_", "shape_fit_", "libsvm_calibration_")
 _LINEAR = (*_COMMON, "coef_", "intercept_", "support_", "dual_coef_")
@@ -39,7 +40,16 @@ _SEARCH = (
 )  # fmt: skip
 _SCALER = (*_FEATURES, "mean_", "var_", "scale_", "n_samples_seen_")
 _KERNEL_FIELDS = ("name", "gamma", "degree", "coef0")
-_MODEL_FIELDS = ("support", "vectors", "n_support", "dual_coef", "intercept", "coef", "sigmoids")
+_MODEL_FIELDS = (
+    "support",
+    "vectors",
+    "n_support",
+    "dual_coef",
+    "intercept",
+    "coef",
+    "sigmoids",
+    "is_zero",
+)
 
 Arrays = dict[str, Array]
 

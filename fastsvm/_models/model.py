@@ -85,6 +85,10 @@ class Model:
             shapes["coef_"] = self.coef, (n_scores, self.n_features)
         if self.sigmoids is not None:
             shapes["probA_"], shapes["probB_"] = ((each, (n_scores,)) for each in self.sigmoids)
+        if (flags := self.is_zero) is not None and not (
+            isinstance(flags, np.ndarray) and flags.dtype == bool and flags.shape == (n_scores,)
+        ):
+            return "is_zero does not have a flag for each score"
         return first_fault(shapes)
 
 
