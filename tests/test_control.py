@@ -14,7 +14,7 @@ from oracles import kkt_violation
 from sklearn.exceptions import ConvergenceWarning
 from synthetic import ESTIMATORS, data_for, many_classes, scores, sparse_classes, two_classes
 
-from fastsvm import SVC, SVCCV, SVR, LinearSVC, NuSVC, certify, solve
+from fastsvm import SVC, SVCCV, SVR, LinearSVC, NuSVC, NuSVR, certify, solve
 
 
 def endless(n_classes=2, n=40_000):
@@ -187,6 +187,15 @@ def test_a_fit_beyond_float64_names_the_column():
         model = SVC(kernel="poly", gamma=1.0, coef0=1.0).fit(X, y)
     assert model.report_.status in ("precision_limit", "stalled")
     assert np.isfinite(model.decision_function(X)).all()
+
+
+def test_kernel_values_of_very_unequal_sizes_do_not_hang_a_fit():
+    """One row's values are 1e30 times the others', so a pair step gains only a trillionth."""
+    table = np.random.default_rng(0).normal(size=(600, 2))
+    X, y = table[:, :1].copy(), table.sum(axis=1)
+    X[0] = 1e5
+    model = NuSVR(C=1e-3, nu=0.9, kernel="poly", gamma=1e-6, max_iter=10**6).fit(X, y)
+    assert kkt_violation(model, X, y) <= model.tol
 
 
 def test_a_tolerance_below_rounding_is_not_claimed():

@@ -312,7 +312,7 @@ def test_a_stopped_search_keeps_its_best_so_far():
         return sum(finished) > 3 * 5 * 3
 
     with pytest.warns(ConvergenceWarning, match="callback with 3 of 6 candidates unfinished"):
-        search = SVCCV(Cs, GAMMAS, callback=stop_after_one_gamma).fit(X, y)
+        search = SVCCV(Cs, GAMMAS, callback=stop_after_one_gamma, n_jobs=1).fit(X, y)
     assert search.gamma_ == GAMMAS[0]
     assert search.score(X, y) > search.best_score_ - 0.1
 

@@ -76,17 +76,17 @@ def test_a_sample_gives_the_same_bits_on_any_number_of_threads():
     assert_array_equal(one.dual_coef_, three.dual_coef_)
 
 
-@pytest.mark.parametrize("n", [8000, N])
+@pytest.mark.parametrize("n", [12_000, N])
 def test_the_report_describes_the_model_or_claims_nothing(n):
-    (X, y), _ = noisy(2)
+    X, y = two_classes(N, 20)
     with pytest.warns(ConvergenceWarning, match="a sample of the rows") as caught:
-        model = SVC(C=100, max_iter=1000).fit(X[:n], y[:n])
+        model = SVC(max_iter=n // 8).fit(X[:n], y[:n])
     if n == N:
         assert "not measured" in str(caught[0].message)
         assert (model.report_.violation, model.report_.gap) == (np.inf, None)
     else:
         assert model.report_.violation == pytest.approx(kkt_violation(model, X[:n], y[:n]))
-        assert model.report_.dual < SVC(C=100).fit(X[:n], y[:n]).report_.dual < model.report_.primal
+        assert model.report_.dual < SVC().fit(X[:n], y[:n]).report_.dual < model.report_.primal
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

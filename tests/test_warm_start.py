@@ -67,7 +67,7 @@ def test_a_stopped_fit_resumes(limit):
     X, y = two_classes(8000, 5)
     with pytest.warns(ConvergenceWarning):
         model = SVC(C=10, warm_start=True, **limit).fit(X, y)
-    reached = model.report_.dual
+    reached = model.report_.history[-1, 3]  # by the solver, though a sample may stand in for it
     model.set_params(max_iter=-1, max_time=None).fit(X, y)
     assert model.report_.history[0, 3] == pytest.approx(reached, rel=1e-4)
     assert kkt_violation(model, X, y) <= model.tol

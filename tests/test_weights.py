@@ -63,6 +63,7 @@ def test_a_class_without_sample_weight_is_absent(estimator):
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 @pytest.mark.parametrize(("n_classes", "kept"), [(2, 0), (2, 1), (3, 1)])
+@zero_optimum
 def test_linear_svc_with_weight_on_one_class_only(n_classes, kept, loss, storage, n):
     X, y = many_classes(n, n_classes=n_classes)
     own = y == kept

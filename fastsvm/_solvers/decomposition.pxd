@@ -52,7 +52,7 @@ cdef class Decomposition:
     cdef double objective, scale, allowance, started, first_work
     cdef double scaled_tol  # `tol` in the problem's own scale, as last measured
     cdef double score_size, zero_size
-    cdef double unobserved_work
+    cdef double unobserved_work, primal, primal_due
     cdef double claimed_gain, checked_objective  # since, and at, the last check of progress
     cdef bint precise  # whether pair steps and updates need float64 at present
     cdef bint single_has_failed

@@ -35,13 +35,13 @@ cdef double IDLE_MARGIN = 0.6
 cdef Index STEPS_PER_MEMBER = 4
 cdef Index SCOUTED_ONE_IN = 8, SCOUTING_ROUNDS = 12
 cdef Index MAX_IDLE_ROUNDS = 30, MAX_IDLE_AUDITS = 6, MAX_POLISHING_ROUNDS = 6, HISTORY_ROWS = 512
-# A report costs nominal nanoseconds: these for each variable, and these for Python. Solving goes on
-# for this many times as long between two reports, so that watching a fit barely slows it.
-cdef double REPORT_COST = 8, CALL_COST = 10e3, WORK_PER_REPORT = 40
+# Nominal nanoseconds of solving between two calls of the observer, and for each variable between two
+# passes that update the primal objective. Both are some twenty times the cost, so watching is cheap.
+cdef double WORK_PER_CALL = 40e3, WORK_PER_PRIMAL = 300
 # Once the tolerance is below this share of `tol`, float32's errors in any row could distort the scale.
 cdef double BLURRED_SHARE = 0.01
 cdef Index MAX_IDLE_SINGLE_AUDITS = 3  # in a row, after which the fit goes on in float64
-cdef Index FIRST_PROGRESS_CHECK = 512  # rounds, which few fits reach
+cdef Index FIRST_CHECK = 512  # rounds, which few fits reach
 
 
 @cython.final
@@ -245,25 +245,21 @@ cdef class Decomposition:
         return 1
 
     cdef int _is_cycling(self) except -1 nogil:
-        """Whether the objective lacks the gains that the steps claimed, at each doubling of the rounds.
+        """At each doubling of the rounds: whether the objective lacks the gains that the steps claimed.
 
-        Given kernel values that are noisy or not quite symmetric let every step gain for ever.
+        Given kernel values that are noisy, or not quite symmetric, let every step gain for ever.
         """
-        cdef Totals totals
-        cdef double biases[MAX_GROUPS]
-        if self.variables.has_single or self.n_rounds < FIRST_PROGRESS_CHECK or self.n_rounds & (self.n_rounds - 1):
+        cdef Summary found
+        if self.variables.has_single or self.n_rounds < FIRST_CHECK or self.n_rounds & (self.n_rounds - 1):
             return False
         self._thaw()
-        biases = [0, 0]
-        self.variables.total(biases, &totals)
-        cdef double objective = totals.linear - 0.5 * totals.quadratic, claimed = self.claimed_gain
-        cdef double gain = objective - self.checked_objective
-        self.claimed_gain, self.checked_objective = 0, objective
+        self.summarise(&found)
+        cdef double claimed = self.claimed_gain, gain = found.dual - self.checked_objective
+        self.claimed_gain, self.checked_objective = 0, found.dual
         return claimed > 0 and gain < 0.1 * claimed - self.noise * self.survey.size
 
     cdef bint _is_observed_now(self) noexcept nogil:
-        cdef double cost = REPORT_COST * (self.survey.n_active + self.survey.n_frozen) + CALL_COST
-        return self.observer is not None and self.n_rounds and self.unobserved_work >= WORK_PER_REPORT * cost
+        return self.observer is not None and self.n_rounds and self.unobserved_work >= WORK_PER_CALL
 
     cdef int _observe(self) except -1 with gil:
         self.unobserved_work = 0
@@ -359,7 +355,7 @@ cdef class Decomposition:
             biases = [0, 0]
             self.variables.total(biases, &totals)
             self.objective = totals.linear - 0.5 * totals.quadratic
-        self.claimed_gain, self.checked_objective = 0, self.objective
+        self.claimed_gain, self.checked_objective, self.primal_due = 0, self.objective, 0
         self.work = self.variables.value_cost * n_variables * self.survey.n_support
         self.history.push_back(self.moment())
         return 0
@@ -402,6 +398,15 @@ cdef class Decomposition:
         out.tolerance = self._tolerance()
         out.zero = self.zero_size if self.outcome == CONVERGED and self.score_size <= self.zero_size else 0
         return 0
+
+    def progress(self):
+        """For the observer: the dual objective, and the primal one of this round or a recent one."""
+        cdef Summary found
+        if self.work >= self.primal_due:
+            self.summarise(&found)
+            self.primal = found.dual + found.gap
+            self.primal_due = self.work + WORK_PER_PRIMAL * (self.survey.n_active + self.survey.n_frozen)
+        return self.objective, max(self.primal, self.objective)
 
     def measure(self):
         """The fields of a `Summary`. Frozen rows count as they last were."""

@@ -22,6 +22,8 @@ from .slopes cimport fall_limit, fall_offset, is_free, middle, rise_limit, rise_
 
 # Of each diagonal entry. It has to be above the rounding of K and of the factor, and rises until it is.
 cdef double LEAST_RIDGE = 64 * DBL_EPSILON, LARGEST_RIDGE = 1e-9
+# Of the largest diagonal entry. With less, rounding in the biases would swamp that variable's step.
+cdef double LEAST_COUPLING = 1e-20
 cdef double SNAP = 1e-13  # of the step: how near a limit counts as reaching it
 
 
@@ -38,7 +40,7 @@ cdef class ActiveSet:
     cdef int solve(self, double goal, double budget, Index max_steps, double deadline) except -1 nogil:
         """Improve a float64 block until its violation is at most `goal`, or a limit is reached."""
         cdef Index n = self.block.members.size(), k, leaving, n_positive = 0, n_idle = 0
-        cdef double logs = 0, violation, least = INFINITY
+        cdef double logs = 0, largest = 0, violation, least = INFINITY
         cdef Member* members = self.block.members.data()
         cdef vector[pair[double, Index]] by_room
         cdef double room
@@ -57,6 +59,7 @@ cdef class ActiveSet:
             self.residual[k], self.priced[k] = members[k].residual, members[k].beta
             if (<double*>self.block.kernel.data)[k * (self.block.stride + 1)] > 0:
                 logs += log((<double*>self.block.kernel.data)[k * (self.block.stride + 1)])
+                largest = max(largest, (<double*>self.block.kernel.data)[k * (self.block.stride + 1)])
                 n_positive += 1
             if is_free(members[k].beta, members[k].low, members[k].high, self.block.epsilon):
                 room = min(members[k].beta - members[k].low, members[k].high - members[k].beta, fabs(members[k].beta))
@@ -65,7 +68,7 @@ cdef class ActiveSet:
         sort(by_room.begin(), by_room.end())
         for k in range(<Index>by_room.size()):
             self._admit(by_room[k].second, True)
-        self.coupling = exp(logs / n_positive) if n_positive else 1
+        self.coupling = max(exp(logs / n_positive), LEAST_COUPLING * largest) if n_positive else 1
         self.block.gain, self.block.n_steps = 0, 0
         self._append()
 

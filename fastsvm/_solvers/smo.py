@@ -71,12 +71,14 @@ class SmoSolver:
             problem = replace(problem, low=problem.low.clip(-box), high=problem.high.clip(max=box))
         scale = self._variables.pose(problem)
         self._configure(problem, settings, max_seconds - (time.perf_counter() - started))
-        core.observer = (lambda: observer(report("running")[1])) if observer else None
+        core.observer = (lambda: observer(report("running", *core.progress()))) if observer else None
         try:
             status = core.solve(len(problem.ids), scale)
         finally:
             core.observer = None
-        found, record = report(status)
+        found = core.measure()
+        record = report(status, found["dual"], found["dual"] + found["gap"])
+        record.gap = None if record.gap is None else found["gap"]  # without the sum's rounding
         unresolved = (
             status in ("precision_limit", "stalled") and core.violation + core.noise > 0.05 * scale
         )
@@ -104,7 +106,7 @@ class SmoSolver:
         self._configure(problem, settings, max_seconds)
         core.objective_limit = math.inf
         computed_before, reused_before, _ = self._variables.usage()
-        core.observer = (lambda: observer(report("running")[1])) if observer else None
+        core.observer = (lambda: observer(report("running", *core.progress()))) if observer else None
         try:
             beta, found = solve_series(core, self._variables, problem, ends)
         finally:
@@ -120,19 +122,18 @@ class SmoSolver:
             computed_before, reused_before = computed, reused
         return beta, runs
 
-    def _reporter(self, problem: Problem) -> Callable[[str], tuple[dict[str, Any], Report]]:
-        """Gives the core's summary, and a report that counts time and kernel values from now."""
+    def _reporter(self, problem: Problem) -> Callable[[str, float, float], Report]:
+        """Makes reports of a status and the objectives, counting time and kernel values from now."""
         started, core, usage = time.perf_counter(), self._core, self._variables.usage()
+        has_primal = self._semidefinite and not problem.hard
 
-        def report(status: str) -> tuple[dict[str, Any], Report]:
-            found, (computed, reused, held) = core.measure(), self._variables.usage()
-            record = Report(
-                status, "smo", core.n_steps, core.violation, None, found["dual"], None,
-                time.perf_counter() - started, computed - usage[0], reused - usage[1], held,
+        def report(status: str, dual: float, primal: float) -> Report:
+            computed, reused, held = self._variables.usage()
+            return Report(
+                status, "smo", core.n_steps, core.violation, primal if has_primal else None, dual,
+                primal - dual if has_primal else None, time.perf_counter() - started,
+                computed - usage[0], reused - usage[1], held,
             )  # fmt: skip
-            if self._semidefinite and not problem.hard:
-                record.primal, record.gap = found["dual"] + found["gap"], found["gap"]
-            return found, record
 
         return report
 

@@ -45,7 +45,7 @@ def assert_agrees_with_libsvm(estimator, path, X=QUERIES, real_rows=None):
     found = estimator.set_params(decision_function_shape="ovo").decision_function(X)
     assert_allclose(found, -expected[:, 0] if len(labels) == 2 else expected, atol=1e-9)
     if estimator.probability:
-        predicted, probabilities, _ = real_predictions(path, rows, "-b 1")
+        _, probabilities, _ = real_predictions(path, rows, "-b 1")
         assert_allclose(
             estimator.predict_proba(X), probabilities[:, labels.argsort()], atol=COUPLING_ERROR
         )
