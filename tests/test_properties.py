@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
@@ -249,10 +250,13 @@ def test_the_units_of_weights_and_targets_change_only_the_units_of_the_answer(ca
             fit(model, case.X, y, weights),
         )
     assume(usual and scaled and usual[0].report_.converged and scaled[0].report_.converged)
-    expected = scores(usual[0], case.X)
+    queries = np.vstack([dense(case.X), 1.5 * dense(case.X) + 0.3])
+    expected = scores(usual[0], queries)
     # Without a free support vector the bias is anywhere in an interval, so only differences count.
-    errors = scores(scaled[0], case.X) / scale - expected
-    assert np.ptp(errors, axis=0).max() <= 0.05 * np.ptp(expected) + 1e-9 * np.abs(expected).max()
+    errors = scores(scaled[0], queries) / scale - expected
+    assert np.ptp(errors, axis=0).max() <= 0.05 * np.ptp(expected) + 1e-9 * (
+        np.abs(expected).max() + np.abs(usual[0].intercept_).max()
+    )
 
 
 def assert_same_function(first, second, queries, moved=0.0):
@@ -315,3 +319,11 @@ def test_convergence_allows_for_the_rounding_of_a_sum_taken_class_by_class():
     )
     check_promise(case)
     assert np.abs(fit(case.model, case.X, case.y, case.weights)[0].dual_coef_).sum() > 1e12
+
+
+@pytest.mark.parametrize("seed", [19321, 21037, 21542, 24117, 28236])
+def test_cases_that_long_runs_have_found(seed):
+    """Outliers that hid a real w, an error bound of 0 · ∞, and ν-SVR whose α and α* cancel."""
+    rng = np.random.default_rng(seed)
+    with as_if_large(seed % 2):
+        check_promise(make_case(lambda options: options[int(rng.integers(len(options)))]))

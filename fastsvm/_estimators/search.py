@@ -304,7 +304,7 @@ def _candidates(axes: Axes) -> list[dict[str, Any]]:
 def _next_step(
     axes: Axes, found: dict[tuple[Any, ...], list[Outcome | None]], growing: dict[str, int]
 ) -> tuple[str, float] | None:
-    """The next value to add, and its axis. `growing` has the axes that may, and their first lengths."""
+    """The next value and its axis. `growing` has the first lengths of the axes that may grow."""
     table = [found[values] for values in product(*axes.values())]
     if not growing or not all(map(all, table)):
         return None

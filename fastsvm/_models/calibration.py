@@ -12,8 +12,9 @@ from .folds import scores_of, stratified_folds, without
 from .pairwise import fit_sigmoid
 
 N_FOLDS = 5
-# A sigmoid of this slope gives 98% on the margin. A steeper one magnifies scores that the SVM itself
-# calls uncertain, so it shrinks as in James and Stein's estimator: by this much of the evidence for it.
+# A sigmoid of this slope gives 98% on the margin. A steeper one magnifies scores that the SVM
+# itself calls uncertain, so it shrinks as in James and Stein's estimator: by this much of the
+# evidence for it.
 _PLAIN_SLOPE, _CHANCE_EVIDENCE = 4.0, 5.0
 
 
@@ -68,7 +69,7 @@ def _has_both_classes(signs: Array) -> bool:
 
 
 def _cautious_sigmoid(scores: Array, signs: Array, weights: Array) -> tuple[float, float]:
-    """Platt's sigmoid, which is never reversed, and is steep only if chance would not explain that."""
+    """Platt's sigmoid, never reversed, and steep only if chance would not explain that."""
     slope, offset = fit_sigmoid(scores, signs, weights)
     if -_PLAIN_SLOPE <= slope <= 0:
         return slope, offset

@@ -81,7 +81,8 @@ class _Regression(Problems):
         return problem
 
     def solve(self, numbers: Sequence[int], weights: Array) -> list[Fit]:
-        # The bias absorbs the targets' level, which would otherwise cost the residuals their digits.
+        # The bias absorbs the targets' level, which would otherwise cost the residuals their
+        # digits.
         level = central_value(self._targets[weights > 0])
         problem = self._pose(weights, level)
         result = _solve(self.trainer, problem, self._start if weights is self.weights else None)
@@ -91,7 +92,11 @@ class _Regression(Problems):
             ids, beta, bias = ids[:n], result.beta[:n] + result.beta[n:], sum(result.biases) / 2
             # α − α* may be far smaller than the rounding of either. If not, β stays as audited.
             if abs(beta.sum()) > 1e-11 * np.abs(beta).sum():
+                result.noise += 2 * abs(beta.sum()) * self.trainer.largest_value()
                 restore_sum(beta, problem.low[n:], problem.high[:n])
+                report = result.report
+                if report.converged and report.violation + result.noise > self.trainer.settings.tol:
+                    report.status = "precision_limit"
             result.beta = beta
         fit = support_of(self.trainer, ids, result)
         fit.bias = bias + level

@@ -73,7 +73,7 @@ def _rounded(values: Array) -> list[float]:
 
 
 def next_value(name: str, values: list[float], scores: Array, first_length: int) -> float | None:
-    """The value by which a default axis grows, if its best point is at an end and still gains there.
+    """A default axis's next value, if its best point is at an end and the score still gains.
 
     `scores` has this axis first, then the other axes, then the folds.
     """

@@ -42,7 +42,7 @@ class Model:
         return len(self.n_support)
 
     def without_noise(self) -> Model:
-        """The model with no coefficients for the scores whose w is zero, since they sum to noise."""
+        """The model without the coefficients of the scores whose w is zero: they sum to noise."""
         if self.is_zero is None:
             return self
         dual_coef = self.dual_coef.toarray() if is_sparse(self.dual_coef) else self.dual_coef

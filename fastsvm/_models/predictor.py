@@ -24,7 +24,8 @@ from .pairwise import couple, sure_winners, tally
 
 # With fewer support vectors, a pass in float32 saves less than checking its errors costs.
 ROUGH_SUPPORT = 1000
-# If a typical row's error may be more than this share of the margin, most rows would need float64 too.
+# If a typical row's error may be more than this share of the margin, most rows would need float64
+# too.
 _USEFUL_ERROR = 0.4
 _BLOCK_BYTES = 8 << 20
 # Below this many multiplications, even asking how many cores there are would show in the time.
@@ -155,7 +156,7 @@ class _TileScorer:
             )
             sizes = linear_coefficients(terms, model.n_support, error_sizes(self._vectors)[:, None])
             self._sizes = np.ascontiguousarray(sizes[:, 0])
-            error = np.median(error_factors(self._vectors)) * np.median(self._sizes)
+            error = float(np.median(error_factors(self._vectors))) * float(np.median(self._sizes))
             # A one-class score has no margin, and its offset sets its scale.
             if error < _USEFUL_ERROR * (1 if model.n_classes > 1 else 0.1 * abs(intercept[0])):
                 self._rough = _expansion(model, self._vectors, ids, False)

@@ -39,7 +39,7 @@ _NEGLIGIBLE_WORK = 20e6
 
 
 class Problems(ABC):
-    """The problems behind a model's scores, by number. `labels` are class numbers, if there are any."""
+    """The problems behind a model's scores, by number. `labels` are class numbers, if any."""
 
     count = 1
 
@@ -54,7 +54,8 @@ class Problems(ABC):
     def loss(self, number: int, ids: Array, scores: Array, fit: Fit) -> float:
         """How badly a fit that gives these scores does on these rows.
 
-        For a group of rivals, it gets the first one's number and fit, and a column of scores for each.
+        For a group of rivals, it gets the first one's number and fit, and a column of scores for
+        each.
         """
 
     def rivals(self, numbers: list[int]) -> list[list[int]]:
@@ -74,7 +75,7 @@ class Problems(ABC):
         return np.flatnonzero(self.weights)
 
     def is_too_late(self) -> bool:
-        """Whether to begin no more problems. Even one that stops at once costs a pass over its rows."""
+        """Whether to begin no more problems, since even one that stops at once takes time."""
         return self.count > 1 and not self.trainer.monitor.seconds_left()
 
     def not_begun(self) -> Fit:
@@ -185,7 +186,7 @@ def _fit_samples(
 
 
 def _places_in_class(weights: Array, labels: Array | None) -> Array:
-    """Numbers from 0 to 1, in a scattered order. Those below any share take that share of each class."""
+    """Scattered numbers in [0, 1). Those below any share are that share of each class."""
     ids = np.flatnonzero(weights)
     labels = np.zeros(len(ids), np.intp) if labels is None else labels[ids]
     order, counts = np.argsort(labels + scatter(len(ids))), np.bincount(labels)
@@ -225,7 +226,7 @@ def _predicts_better(
 def _report_of(
     problems: Problems, number: int, sample: Fit, stopped: Report, work: float
 ) -> Report:
-    """The stopped solver's report, with the sample's violation and objectives if they come cheaply."""
+    """The stopped solver's report, with the sample's violation and gap if they come cheaply."""
     report = replace(stopped, violation=math.inf, primal=None, dual=-math.inf, gap=None)
     report.iterations = stopped.iterations or sample.report.iterations
     trainer, n = problems.trainer, problems.size(number)

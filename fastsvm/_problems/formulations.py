@@ -108,7 +108,8 @@ def inclusive_offset(problem: Problem, result: Result, tol: float) -> float:
     if result.zero:  # every point is on the boundary
         return 0.0
     if result.report.status in STOPPED:
-        # Rows below their bound may still lie far outside, so flag the share ν with the lowest scores.
+        # Rows below their bound may still lie far outside, so flag the share ν with the lowest
+        # scores.
         order = np.argsort(-result.residual, kind="stable")
         n_flagged = int(np.cumsum(problem.high[order]).searchsorted(problem.total, "right"))
         return float(result.residual[order[min(n_flagged, len(order) - 1)]])

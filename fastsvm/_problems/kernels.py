@@ -166,8 +166,8 @@ def _with_reference(
 ) -> Callable[[Array, Array], Array]:
     """`evaluate`, with one known value computed again in every block.
 
-    A function that takes a scale from the samples in each call, such as their mean distance, defines
-    no single kernel matrix, and the solver could chase it for ever.
+    A function that takes a scale from the samples in each call, such as their mean distance,
+    defines no single kernel matrix, and the solver could chase it for ever.
     """
     # Values at either extreme, such as an RBF kernel's 0 and 1, may not depend on such a scale.
     sizes = np.abs(values)

@@ -213,7 +213,7 @@ class Worker:
 
 
 def _handed_over(earlier: Result, solve: Callable[[Problem], Result], problem: Problem) -> Result:
-    """Another solver's result, whose limit on steps and whose report cover the earlier one's too."""
+    """Another solver's result, whose report and limit on steps cover the earlier one too."""
     result = solve(replace(problem, steps_done=earlier.report.iterations))
     before, report = earlier.report, result.report
     result.work += earlier.work

@@ -54,6 +54,7 @@ cdef class Decomposition:
     cdef double score_size, zero_size
     cdef double unobserved_work, primal, primal_due
     cdef double claimed_gain, checked_objective  # since, and at, the last check of progress
+    cdef double recent_violation, checked_violation  # the least since that check, and between the last two
     cdef bint precise  # whether pair steps and updates need float64 at present
     cdef bint single_has_failed
     cdef bint polishing

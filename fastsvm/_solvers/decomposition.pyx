@@ -41,7 +41,7 @@ cdef double WORK_PER_CALL = 40e3, WORK_PER_PRIMAL = 300
 # Once the tolerance is below this share of `tol`, float32's errors in any row could distort the scale.
 cdef double BLURRED_SHARE = 0.01
 cdef Index MAX_IDLE_SINGLE_AUDITS = 3  # in a row, after which the fit goes on in float64
-cdef Index FIRST_CHECK = 512  # rounds, which few fits reach
+cdef Index FIRST_CHECK = 256  # rounds, which few fits reach
 
 
 @cython.final
@@ -245,9 +245,9 @@ cdef class Decomposition:
         return 1
 
     cdef int _is_cycling(self) except -1 nogil:
-        """At each doubling of the rounds: whether the objective lacks the gains that the steps claimed.
+        """At each doubling of the rounds: whether the violation is level and the steps' gains unreal.
 
-        Given kernel values that are noisy, or not quite symmetric, let every step gain for ever.
+        Rounding, and given kernel values that are noisy or not quite symmetric, let steps gain for ever.
         """
         cdef Summary found
         if self.variables.has_single or self.n_rounds < FIRST_CHECK or self.n_rounds & (self.n_rounds - 1):
@@ -256,7 +256,9 @@ cdef class Decomposition:
         self.summarise(&found)
         cdef double claimed = self.claimed_gain, gain = found.dual - self.checked_objective
         self.claimed_gain, self.checked_objective = 0, found.dual
-        return claimed > 0 and gain < 0.1 * claimed - self.noise * self.survey.size
+        cdef bint is_level = self.recent_violation > 0.7 * self.checked_violation
+        self.checked_violation, self.recent_violation = self.recent_violation, INFINITY
+        return is_level and gain < 0.1 * claimed + self.noise * self.survey.size
 
     cdef bint _is_observed_now(self) noexcept nogil:
         return self.observer is not None and self.n_rounds and self.unobserved_work >= WORK_PER_CALL
@@ -283,7 +285,8 @@ cdef class Decomposition:
 
     cdef int _audit(self) except -1 nogil:
         cdef Audit audit
-        cdef Scope scope = EVERY_ROW if self.polishes or self.scaled_tol < BLURRED_SHARE * self.tol * self.unit else DECIDING
+        cdef bint is_blurred = self.scaled_tol < BLURRED_SHARE * self.tol * self.unit
+        cdef Scope scope = EVERY_ROW if self.polishes or is_blurred else DECIDING
         # The harder the problem, the more float32 blurs the objectives, and the less this adds.
         cdef double n_values = <double>self.survey.n_support * (self.survey.n_support - self.survey.n_free)
         cdef double work = DOUBLE_COST * self.variables.value_cost * n_values
@@ -340,7 +343,7 @@ cdef class Decomposition:
         self.n_steps = self.first_step
         self.has_guessed, self.scaled_tol, self.score_size = False, self.tol * self.unit, INFINITY
         self.n_rounds = self.n_idle_rounds = self.n_idle_audits = 0
-        self.least_violation = self.least_audited = INFINITY
+        self.least_violation = self.least_audited = self.checked_violation = self.recent_violation = INFINITY
         self.noise, self.objective, self.precise = 0, 0, not self.variables.has_single
         self.polishing, self.polishing_rounds_left = False, MAX_POLISHING_ROUNDS if self.polishes else 0
         self.block.exposure, self.single_has_failed = [0, 0], False
@@ -366,6 +369,7 @@ cdef class Decomposition:
         self.n_steps += self.block.n_steps
         self.objective += self.block.gain
         self.claimed_gain += self.block.gain
+        self.recent_violation = min(self.recent_violation, self.violation)
         # A level violation is normal while variables travel to their bounds. A round is idle only
         # if the objective stands still too.
         self.n_idle_rounds += 1

@@ -88,7 +88,7 @@ class LinearSolver:
         return self._polishing and self._is_factored(state) and report.violation > state.floor
 
     def _descend(self, state: PlaneState, max_passes: float) -> Result:
-        """Coordinate descent, until the problem is solved, a limit is reached or the passes run out."""
+        """Coordinate descent, to a solution, a limit or the end of the passes."""
         state.method, goal, first = "coordinate", self._tol * state.problem.unit, state.n_steps
         is_stopped = False
 

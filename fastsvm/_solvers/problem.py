@@ -9,8 +9,9 @@ from .report import Report
 
 STOPPED = ("max_iter", "max_time", "callback")  # the statuses of a fit that the user ended
 ROUGH_TOL = 0.15
-# The scores' scale, in mean absolute deviations. At the default `tol`, ten of them hold the violation
-# to 1% of a typical difference between scores, and leave the stop alone on ordinary problems.
+# The scores' scale, in mean absolute deviations. At the default `tol`, ten of them hold the
+# violation to 1% of a typical difference between scores, and leave the stop alone on ordinary
+# problems.
 _DEVIATIONS, _ROUGH_DEVIATIONS = 10.0, 1.5
 
 
@@ -50,7 +51,7 @@ class Problem:
 
 @dataclass(frozen=True, slots=True)
 class Sizes:
-    """The numbers of rows at which a fit changes its method. Tests lower them to reach every path."""
+    """The numbers of rows at which a fit changes method. Tests lower them to reach every path."""
 
     # Up to here, going on from `tol` to the rounding floor takes about a millisecond.
     exact: int = 500
@@ -60,8 +61,8 @@ class Sizes:
     rows_per_feature: float = 15  # that Newton's sample needs too, for its plane to help
     # From here, the ν models guess their support vectors from rough scores.
     guessed_support: int = 512
-    # Under the linear kernel, SMO is the quickest method up to the first, unless C‖x‖² is huge. Up to
-    # the second, it is the quickest for wide problems on which coordinate descent is slow.
+    # Under the linear kernel, SMO is the quickest method up to the first, unless C‖x‖² is huge. Up
+    # to the second, it is the quickest for wide problems on which coordinate descent is slow.
     linear_smo: int = 1000
     wide_linear_smo: int = 50_000
     # Up to here, pairs of classes are solved without returning to Python in between.
@@ -100,5 +101,5 @@ class Result:
 
 
 def shows_optimum(report: Report, tol: float) -> bool:
-    """Whether the duality gap is at most a share `tol` of the objective, and at most a thousandth."""
+    """Whether the duality gap is within a share `tol` of the objective, and a thousandth."""
     return report.gap is not None and report.gap <= min(tol, 1e-3) * abs(report.dual)

@@ -25,13 +25,14 @@ class Report:
     status : str
         "converged" only if `violation` is at most `tol` when recomputed from α in float64.
         Otherwise "running", "max_iter", "max_time", "callback", "precision_limit", "stalled" or
-        "imprecise_alpha" (w and b are optimal, but float64 cannot carry w through Σαᵢyᵢxᵢ).
+        "imprecise_alpha" (the gap shows that w and b are optimal, but
+        float64 cannot carry w through Σαᵢyᵢxᵢ).
     method : str
         "smo", "newton" or "coordinate".
     iterations : int
         Pair and active-set steps under "smo"; otherwise Newton steps and passes over the rows.
     violation : float
-        The KKT violation, by LIBSVM's measure.
+        The KKT violation, by LIBSVM's measure. It is infinite if a stopped fit did not measure it.
     primal, dual, gap : float
         The two objectives and their difference. `primal` and `gap` are None where there is no
         bound to claim, as under an indefinite kernel.

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._arrays import Array
 from .._kernel.crew import Crew
@@ -71,7 +71,9 @@ class SmoSolver:
             problem = replace(problem, low=problem.low.clip(-box), high=problem.high.clip(max=box))
         scale = self._variables.pose(problem)
         self._configure(problem, settings, max_seconds - (time.perf_counter() - started))
-        core.observer = (lambda: observer(report("running", *core.progress()))) if observer else None
+        core.observer = (
+            (lambda: observer(report("running", *core.progress()))) if observer else None
+        )
         try:
             status = core.solve(len(problem.ids), scale)
         finally:
@@ -101,12 +103,14 @@ class SmoSolver:
         max_seconds: float,
         observer: Observer | None,
     ) -> tuple[Array, list[Run]]:
-        """Solve each run of variables, up to the next of `ends`, from zero and with finite bounds."""
+        """Solve each run of variables, up to the next of `ends`, from zero. Bounds are finite."""
         core, runs, report = self._core, [], self._reporter(problem)
         self._configure(problem, settings, max_seconds)
         core.objective_limit = math.inf
         computed_before, reused_before, _ = self._variables.usage()
-        core.observer = (lambda: observer(report("running", *core.progress()))) if observer else None
+        core.observer = (
+            (lambda: observer(report("running", *core.progress()))) if observer else None
+        )
         try:
             beta, found = solve_series(core, self._variables, problem, ends)
         finally:
@@ -123,7 +127,7 @@ class SmoSolver:
         return beta, runs
 
     def _reporter(self, problem: Problem) -> Callable[[str, float, float], Report]:
-        """Makes reports of a status and the objectives, counting time and kernel values from now."""
+        """Makes reports of a status and the objectives, counting time and values from now."""
         started, core, usage = time.perf_counter(), self._core, self._variables.usage()
         has_primal = self._semidefinite and not problem.hard
 

@@ -38,9 +38,9 @@ cdef inline double score_scale(const Spread* sums, bint sums_to_zero, double n_d
 cdef inline double zero_size(const Spread* sums, double floor, double scale) noexcept nogil:
     """The `score_size` up to which w is zero, given the least violation that float64 resolves.
 
-    Where rounding is above a millionth of the targets' `scale`, it could hide a real function.
+    Rounding above a millionth of the targets' `scale`, or of 1, could hide a real function.
     """
-    return min(256 * floor + 16 * DBL_EPSILON * sums.own_terms, 1e-6 * scale)
+    return min(256 * floor + 16 * DBL_EPSILON * sums.own_terms, 1e-6 * min(scale, 1))
 
 
 cdef inline double scaled_tolerance(
