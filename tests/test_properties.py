@@ -130,7 +130,7 @@ def cases(**options):
 
 
 def fit(model, X, y, weights=None):
-    """The fitted model and the kinds of its warnings, or None if ν has no answer for these classes."""
+    """The fitted model and the kinds of its warnings, or None if ν has no answer."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         warnings.filterwarnings("always", "The optimum is w = 0")
