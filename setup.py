@@ -15,7 +15,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-VECTOR = Path("fastsvm/_vector")
+VECTOR = Path("fastsvm/_native")
 HEADERS = [str(path) for path in sorted(VECTOR.glob("*.h*"))]
 CHECKED = os.environ.get("FASTSVM_CHECKED") == "1"
 SANITIZE = os.environ.get("FASTSVM_SANITIZE")
@@ -34,7 +34,7 @@ def instruction_sets() -> dict[str, list[str]]:
 
 
 class BuildExtensions(build_ext):
-    """Compiles loops.cpp once for each instruction set, and links them into `_kernel.loops`."""
+    """Compiles loops.cpp once for each instruction set, and links them into `_native.loops`."""
 
     def build_extensions(self) -> None:
         # The fixed rounding of every operation is what makes results repeatable.

@@ -41,7 +41,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_benchmark_update_machine_info(config, machine_info):
-    from fastsvm._kernel.loops import INSTRUCTION_SET
+    from fastsvm._native.loops import INSTRUCTION_SET
 
     versions = {
         name: found.version

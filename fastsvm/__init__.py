@@ -11,6 +11,14 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from . import dask as dask
     from . import plot as plot
+    from ._dual.certificate import Certificate as Certificate
+    from ._dual.certificate import bias as bias
+    from ._dual.certificate import certify as certify
+    from ._dual.hyperplane import margin as margin
+    from ._dual.hyperplane import slack as slack
+    from ._dual.hyperplane import weights as weights
+    from ._dual.solve import Solution as Solution
+    from ._dual.solve import solve as solve
     from ._errors import NotSeparableError as NotSeparableError
     from ._estimators.classifiers import SVC as SVC
     from ._estimators.classifiers import NuSVC as NuSVC
@@ -27,15 +35,7 @@ if TYPE_CHECKING:
     from ._files.native import save as save
     from ._files.scikit import from_sklearn as from_sklearn
     from ._files.scikit import to_sklearn as to_sklearn
-    from ._problems.certificate import Certificate as Certificate
-    from ._problems.certificate import bias as bias
-    from ._problems.certificate import certify as certify
-    from ._problems.plane import margin as margin
-    from ._problems.plane import slack as slack
-    from ._problems.plane import weights as weights
-    from ._problems.solve import Solution as Solution
-    from ._problems.solve import solve as solve
-    from ._solvers.report import Report as Report
+    from ._qp.report import Report as Report
 
 # Each name loads at its first use, so that importing the package costs next to nothing.
 _MODULES = {
@@ -48,10 +48,10 @@ _MODULES = {
     "._files.libsvm": ["load_libsvm", "save_libsvm"],
     "._files.native": ["load", "save"],
     "._files.scikit": ["from_sklearn", "to_sklearn"],
-    "._problems.certificate": ["Certificate", "bias", "certify"],
-    "._problems.plane": ["margin", "slack", "weights"],
-    "._problems.solve": ["Solution", "solve"],
-    "._solvers.report": ["Report"],
+    "._dual.certificate": ["Certificate", "bias", "certify"],
+    "._dual.hyperplane": ["margin", "slack", "weights"],
+    "._dual.solve": ["Solution", "solve"],
+    "._qp.report": ["Report"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -15,10 +15,10 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from ._arrays import Array, Matrix
+from ._checks import as_features
 from ._files.estimators import winner
 from ._files.exchange import dense
-from ._problems.checks import as_features
-from ._solvers.report import Report
+from ._qp.report import Report
 
 try:
     import matplotlib.pyplot as plt

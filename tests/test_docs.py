@@ -14,9 +14,13 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 by_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@by_page
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
-    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+    blocks = examples(page)
     if "skl2onnx" in "".join(blocks):
         pytest.importorskip("skl2onnx", exc_type=ImportError)
     monkeypatch.setenv("MPLBACKEND", "agg")
@@ -32,6 +36,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_architecture_names_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    names = re.findall(r"`([\w/]+\.(?:py|pyx|pxd|h|hpp|cpp))`", page)
+    folders = ROOT, ROOT / "fastsvm"
+    assert names
+    assert [name for name in names if not any((each / name).exists() for each in folders)] == []
 
 
 def test_the_reference_has_every_public_name():

@@ -6,7 +6,7 @@ The examples are the same in every run. FASTSVM_EXAMPLES sets how many problems 
 import os
 import warnings
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from unittest.mock import patch
 
 import numpy as np
@@ -21,8 +21,8 @@ from synthetic import ESTIMATORS, scores
 
 from fastsvm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, OneClassSVM
 from fastsvm._estimators.base import BaseSVM
-from fastsvm._models import predictor
-from fastsvm._solvers.problem import Sizes
+from fastsvm._model import predictor
+from fastsvm._qp.options import Sizes
 
 seeded = settings(
     max_examples=int(os.environ.get("FASTSVM_EXAMPLES", "150")),
@@ -46,18 +46,18 @@ SHAPES = {
 }
 # With these, a few dozen rows take the paths of a large fit.
 LOW_SIZES = Sizes(
-    exact=0, smo_sample_start=16, newton_sample=2, rows_per_feature=0, guessed_support=8,
-    linear_smo=0, wide_linear_smo=50, series=50,
+    exact=0, smo_subsample=16, newton_subsample=2, rows_per_feature=0, guessed_support=8,
+    linear_smo=0, wide_linear_smo=50, batched=50,
 )  # fmt: skip
 
 
 @contextmanager
 def as_if_large(is_large=True):
-    usual = BaseSVM._settings
-    sizes, least_support = (LOW_SIZES, 0) if is_large else (Sizes(), predictor.ROUGH_SUPPORT)
+    usual = BaseSVM._options
+    sizes, least_support = (LOW_SIZES, 0) if is_large else (Sizes(), predictor.FLOAT32_SUPPORT)
     with (
-        patch.object(BaseSVM, "_settings", lambda self: replace(usual(self), sizes=sizes)),
-        patch.object(predictor, "ROUGH_SUPPORT", least_support),
+        patch.object(BaseSVM, "_options", lambda self: usual(self)._replace(sizes=sizes)),
+        patch.object(predictor, "FLOAT32_SUPPORT", least_support),
     ):
         yield
 

@@ -12,10 +12,10 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
+from .._dual.certificate import certify
+from .._dual.hyperplane import margin, weights
+from .._dual.solve import solve
 from .._estimators.classifiers import SVC
-from .._problems.certificate import certify
-from .._problems.plane import margin, weights
-from .._problems.solve import solve
 from .console import print_facts
 
 _REPEATS = 5

@@ -11,8 +11,8 @@ import numpy as np
 from .._arrays import Array, Matrix
 from .._files.exchange import flipped
 from .._files.libsvm_model import LibsvmModel
-from .._models.predictor import Predictor
-from .._solvers.report import Report
+from .._model.predictor import Predictor
+from .._qp.report import Report
 
 _AT_BOUND = 1 - 1e-9  # ν-SVC's bound is known only to within rounding
 

@@ -20,21 +20,40 @@ from .._files.libsvm_data import (
     renumbered,
     serial_numbers,
 )
-from .._files.libsvm_model import KERNELS, N_DENSITY_MARKS, SVM_TYPES, LibsvmModel, write_model
+from .._files.libsvm_model import (
+    KERNEL_NUMBERS,
+    N_DENSITY_MARKS,
+    SVM_TYPES,
+    LibsvmModel,
+    write_model,
+)
 from .._kernel.kernel import Kernel
-from .._models.calibration import N_FOLDS
-from .._models.fitting import fit_one_class, fit_regressor
-from .._models.folds import stratified_folds
-from .._models.one_vs_one import fit_classifier
-from .._models.predictor import Predictor
-from .._problems.monitor import Monitor
-from .._problems.outcome import warn_of_zero_planes, warn_unless_converged
-from .._problems.resources import count_threads
-from .._problems.trainer import Trainer
-from .._solvers.problem import Settings
+from .._model.model import Model
+from .._model.predictor import Predictor
+from .._native.resources import count_threads
+from .._qp.options import Options
+from .._qp.report import Report, combine_reports
+from .._search.task import Fold, Task
+from .._search.validation import Validation
+from .._training.calibration import N_FOLDS, calibration_folds
+from .._training.fitting import fit_problems
+from .._training.folds import stratified_folds
+from .._training.formulations import (
+    Classification,
+    NuClassification,
+    NuRegression,
+    OneClass,
+    Regression,
+)
+from .._training.local import LocalBackend
+from .._training.monitor import Monitor
+from .._training.one_vs_one import OneVsOne
+from .._training.outcome import warn_of_zero_optimum, warn_unless_converged
+from .._training.problems import Problems
 from .libsvm_log import print_fit
 from .libsvm_prediction import predictions, regression_scores
 
+_FOLDS_AT_ONCE = 16  # each holds vectors as long as the data, and -v may ask for one for each row
 _OUTLYING_DEVIATIONS = 5  # LIBSVM leaves residuals beyond this out of the noise's scale
 
 
@@ -43,18 +62,11 @@ def train(options: Namespace) -> None:
         check_destination(options.model, options.data)
     data = read_data(options.data)
     job = _Job(options, data)
-    settings = Settings(
-        options.tol, -1, bool(options.shrinking), options.cache_size, count_threads(None)
-    )
-    centre = job.svm_type != "one_class"
     try:
-        with Trainer(job.X, job.kernel, settings, Monitor(options.tol), centre=centre) as trainer:
-            if options.n_folds is None:
-                saved = job.final_model(trainer)
-            else:
-                predicted = job.cross_validate(
-                    trainer, int(options.n_folds), bool(options.probability)
-                )
+        if options.n_folds is None:
+            saved = job.final_model()
+        else:
+            predicted = job.cross_validate(int(options.n_folds), bool(options.probability))
     except ValueError as error:
         raise ValueError(f"{options.data}: {error}") from None
 
@@ -73,12 +85,14 @@ class _Job:
 
     def __init__(self, options: Namespace, data: SparseFile) -> None:
         self._options, self._targets = options, data.targets
-        self.svm_type, name = SVM_TYPES[int(options.svm_type)], KERNELS[int(options.kernel)]
+        self.svm_type, name = SVM_TYPES[int(options.svm_type)], KERNEL_NUMBERS[int(options.kernel)]
         self._width = data.rows.shape[1]
         gamma = options.gamma or 1 / max(self._width - 1, 1)
         self.kernel = Kernel(name, float(gamma), int(options.degree), float(options.coef0))
         # The file's index of each column; under a precomputed kernel, that is a serial number.
-        self._indices, self.X = (_features if self.kernel.has_features else _kernel_matrix)(data)
+        self._indices, self.X = (_features if self.kernel.type.has_features else _kernel_matrix)(
+            data
+        )
         self._classes, self._labels = None, np.zeros(len(data.targets), np.intp)
         if self.svm_type.endswith("svc"):
             self._classes, self._labels = _in_libsvm_order(data.class_labels())
@@ -87,65 +101,105 @@ class _Job:
         elif self._classes is not None:
             for label in sorted(options.weights.keys() - set(self._classes.tolist())):
                 warnings.warn(f"-w{label} names a label that is not in {data.path}.", stacklevel=1)
+        self._solver_options = Options(
+            options.tol, -1, bool(options.shrinking), options.cache_size, count_threads(None)
+        )
+        self._formulation = {
+            "c_svc": Classification(options.C),
+            "nu_svc": NuClassification(nu=options.nu),
+            "one_class": OneClass(nu=options.nu),
+            "epsilon_svr": Regression(options.C, options.epsilon),
+            "nu_svr": NuRegression(options.C, nu=options.nu),
+        }[self.svm_type]
 
-    def _fit(self, trainer: Trainer, used: Array, probability: bool) -> LibsvmModel:
-        options, weights, classes = self._options, used.astype(np.float64), None
-        if self._classes is not None:
-            present = np.unique(self._labels[used])
-            classes, labels = self._classes[present], present.searchsorted(self._labels) * used
-            if len(classes) == 1:
-                warnings.warn(f"the training rows all have the label {classes[0]}.", stacklevel=1)
-                return LibsvmModel.constant(self.svm_type, self.kernel, classes, probability)
-            folds = None
-            if probability:
-                folds = np.zeros(len(labels), np.intp)
-                folds[used] = stratified_folds(labels[used], N_FOLDS, 0)
-            factors, penalty = np.ones(len(classes)), {"nu": options.nu}
-            if self.svm_type == "c_svc":
-                factors = np.array([options.weights.get(each, 1.0) for each in classes.tolist()])
-                penalty = {"C": options.C}
-            model, report = fit_classifier(
-                trainer, labels, weights, factors, folds=folds, **penalty
-            )
-        elif self.svm_type == "one_class":
-            model, report = fit_one_class(trainer, weights, nu=options.nu)
-        else:
-            tube = {"nu": options.nu} if self.svm_type == "nu_svr" else {"epsilon": options.epsilon}
-            model, report = fit_regressor(trainer, self._targets, weights, C=options.C, **tube)
-        warn_unless_converged(report, options.tol, None, self.kernel)
-        if not options.quiet:
+    def _backend(self) -> LocalBackend:
+        monitor, centre = Monitor(self._options.tol), self.svm_type != "one_class"
+        return LocalBackend(self.X, self.kernel, self._solver_options, monitor, centre=centre)
+
+    def _task(self, probability: bool) -> Task:
+        weights, classes = np.ones(len(self._targets)), self._classes
+        if classes is None:
+            return Task(self._targets, weights)
+        given = self._options.weights if self.svm_type == "c_svc" else {}
+        factors = np.array([given.get(each, 1.0) for each in classes.tolist()])
+        return Task(self._labels, weights, classes, factors, 0 if probability else None)
+
+    def _constant(self, used: Array, probability: bool) -> LibsvmModel | None:
+        """The model of training rows that all have one label, if they do."""
+        if self._classes is None or np.ptp(self._labels[used]):
+            return None
+        classes = self._classes[self._labels[used][:1]]
+        warnings.warn(f"the training rows all have the label {classes[0]}.", stacklevel=1)
+        return LibsvmModel.constant(self.svm_type, self.kernel, classes, probability)
+
+    def _reported(self, model: Model, report: Report, used: Array) -> LibsvmModel:
+        """Print what LIBSVM prints of a fit to these rows, and give the model as it saves it."""
+        classes = None if self._classes is None else self._classes[np.unique(self._labels[used])]
+        warn_unless_converged(report, self._options.tol, None, self.kernel)
+        if not self._options.quiet:
             saved = LibsvmModel(self.svm_type, model, classes)
-            print_fit(saved, report, options, self.X, self._targets, used)
-        if used.all():
-            warn_of_zero_planes(model.is_zero, "Try other parameters, or scale the features.")
+            print_fit(saved, report, self._options, self.X, self._targets, used)
         return LibsvmModel(self.svm_type, model.without_noise(), classes)
 
-    def cross_validate(self, trainer: Trainer, n_folds: int, probability: bool) -> Array:
+    def cross_validate(self, n_folds: int, probability: bool) -> Array:
         """Each row's prediction by the model of the other folds."""
         n = len(self._targets)
         if n < 2:
             raise ValueError("cross-validation needs two rows or more.")
-        folds, predicted = stratified_folds(self._labels, min(n_folds, n), 0), np.empty(n)
+        numbers, predicted = stratified_folds(self._labels, min(n_folds, n), 0), np.empty(n)
         probability = probability and self._classes is not None
-        for fold in range(min(n_folds, n)):
-            held_out = folds == fold
-            saved = self._fit(trainer, ~held_out, probability)
-            predicted[held_out] = predictions(saved, self.X[held_out], probability)[0]
+        task, formulation = self._task(probability), self._formulation
+        with self._backend() as backend:
+            for first in range(0, min(n_folds, n), _FOLDS_AT_ONCE):
+                folds = []
+                for k in range(first, min(first + _FOLDS_AT_ONCE, n_folds, n)):
+                    train, test = np.flatnonzero(numbers != k), np.flatnonzero(numbers == k)
+                    if constant := self._constant(train, probability):
+                        predicted[test] = predictions(constant, self.X[test], probability)[0]
+                    else:
+                        folds.append(Fold(task, train, test))
+                for trials in Validation(backend, folds, [formulation]).run() if folds else ():
+                    trial, test = trials[formulation], trials[formulation].fold.test
+                    report = combine_reports([fit.report for fit in trial.fits], trial.seconds)
+                    saved = self._reported(trial.model(), report, trial.fold.weights > 0)
+                    predicted[test] = predictions(saved, self.X[test], probability)[0]
         return predicted
 
-    def final_model(self, trainer: Trainer) -> LibsvmModel:
+    def _fit(self, probability: bool) -> LibsvmModel:
+        task, everyone = self._task(probability), np.ones(len(self._targets), bool)
+        if constant := self._constant(everyone, probability):
+            return constant
+        problems = Problems(self._formulation, task.y, task.weights)
+        if task.class_weights is not None:
+            folds = calibration_folds(task.y, task.weights, 0) if probability else None
+            problems = OneVsOne(
+                self._formulation,
+                task.y,
+                task.weights,
+                None,
+                folds,
+                class_weights=task.class_weights,
+            )
+        with self._backend() as backend:
+            fits, report = fit_problems(backend, problems)
+            model = problems.model(backend, fits)
+        saved = self._reported(model, report, everyone)
+        warn_of_zero_optimum(model.is_zero, "Try other parameters, or scale the features.")
+        return saved
+
+    def final_model(self) -> LibsvmModel:
         """The model of all the rows, in the file's own indices."""
         probability, calibration = bool(self._options.probability), None
         if probability and self.svm_type.endswith("svr"):
-            calibration = _noise_scale(self._targets - self.cross_validate(trainer, N_FOLDS, False))
-        saved = self._fit(trainer, np.ones(len(self._targets), bool), probability)
+            calibration = _noise_scale(self._targets - self.cross_validate(N_FOLDS, False))
+        saved = self._fit(probability)
         if saved.is_constant:
             return saved
         model = saved.model
         if probability and self.svm_type == "one_class":
             calibration = _density_marks(Predictor(model).scores(self.X)[:, 0])
         check_expansion(model, "LIBSVM")
-        if self.kernel.has_features:
+        if self.kernel.type.has_features:
             vectors = csr(model.vectors)
             vectors = renumbered(vectors, self._indices[vectors.indices], self._width)
             model = replace(model, vectors=vectors, n_features=self._width)

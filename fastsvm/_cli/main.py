@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .. import __version__
+from .._kernel.kernel import BUILT_IN_KERNELS
 from . import console
 
 TYPES = {
@@ -19,7 +20,6 @@ TYPES = {
     "linear-svr": "LinearSVR",
     "one-class": "OneClassSVM",
 }
-_KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian")
 
 
 class _StoreOnce(Action):
@@ -91,7 +91,7 @@ def _add_train(parser: ArgumentParser) -> None:
     add("--exact-labels", action="store_true", help="take labels such as a, A and NA as written")
     _add_data(parser)
     add = parser.add_argument_group("parameters of the model").add_argument
-    add("--kernel", choices=_KERNELS, help="(rbf)")
+    add("--kernel", choices=BUILT_IN_KERNELS, help="(rbf)")
     add("-C", type=float, help="the penalty on errors (1; in regression, the target's deviation)")
     add("--gamma", type=_gamma, help="a number, scale or auto (scale)")
     add("--degree", type=int, help="(3)")

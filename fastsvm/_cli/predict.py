@@ -19,6 +19,7 @@ from .._files.libsvm_data import read_data, with_columns
 from .._files.native import load
 from .._files.numerals import is_number
 from .._files.targets import class_numbers
+from .._kernel.kernel import kernel_type
 from .console import tell
 from .data import check_width, is_named_as_table, read_table
 from .scores import describe_score
@@ -73,7 +74,7 @@ def _from_table(options: Namespace, estimator: Any, request: Request) -> tuple[A
             truth = numerals.convert(table.target, table.place)
     except ValueError as error:
         warnings.warn(f"no score, because of {error}", stacklevel=1)
-    numerals.conclude()
+    numerals.finish()
     places = [table.header_place, *table.places]
     if len(gaps := np.flatnonzero(np.diff(places) > 1)):
         warnings.warn(
@@ -92,7 +93,7 @@ def _from_sparse_text(options: Namespace, estimator: Any, scaler: Any) -> tuple[
         )
     data, first = read_data(options.data), getattr(estimator, "first_index_", 1)
     check_width(data)
-    is_precomputed = getattr(estimator, "kernel", None) == "precomputed"
+    is_precomputed = kernel_type(getattr(estimator, "kernel", None)).is_precomputed
     if first and not is_precomputed and len(zeros := data.rows[:, :1].nonzero()[0]):
         raise ValueError(
             f"{data.place(zeros[0])}: there is an index 0, but the model's start at 1."
@@ -114,7 +115,7 @@ def _from_sparse_text(options: Namespace, estimator: Any, scaler: Any) -> tuple[
 
 def _admit_unseen_features(estimator: Any, width: int) -> None:
     """They were zero in training, so they add to distances, though not to products."""
-    if hasattr(estimator, "kernel") and (model := estimator._model()).kernel.is_stationary:
+    if hasattr(estimator, "kernel") and (model := estimator._model()).kernel.type.distance:
         wider = replace(model, vectors=with_columns(csr(model.vectors), 0, width), n_features=width)
         estimator._adopt(wider, None, estimator.shape_fit_, n_features_in_=width)
 

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from .._files.estimators import split_pipeline, winner
 from .._files.exchange import dense
 from .._files.native import load
-from .._solvers.report import Report
+from .._qp.report import Report
 from .console import print_facts
 
 _SHOWN = 50
@@ -50,8 +50,7 @@ def _facts(scaler: Any, estimator: Any) -> Iterator[tuple[str, Any]]:
     yield "model", type(estimator).__name__
     if hasattr(best, "kernel"):
         kernel = best._model().kernel
-        names = {"poly": ("gamma", "degree", "coef0"), "sigmoid": ("gamma", "coef0")}
-        used = names.get(kernel.name, ("gamma",) if kernel.is_stationary else ())
+        used = kernel.type.parameters
         yield (
             "kernel",
             ", ".join([kernel.name, *(f"{k}={_short(getattr(kernel, k))}" for k in used)]),
@@ -73,6 +72,6 @@ def _facts(scaler: Any, estimator: Any) -> Iterator[tuple[str, Any]]:
         yield "search", describe_search(estimator)
     if best.report_ is not None:
         yield "fit", describe_fit(best.report_)
-    if hasattr(best, "coef_") and (planes := best.coef_.reshape(-1, width)).shape[0] == 1:
-        yield "w", _listed(dense(planes[:, :_SHOWN])[0].tolist(), width)
+    if hasattr(best, "coef_") and (coef := best.coef_.reshape(-1, width)).shape[0] == 1:
+        yield "w", _listed(dense(coef[:, :_SHOWN])[0].tolist(), width)
         yield "b", _short(float(np.ravel(best.intercept_)[0]) + 0.0)

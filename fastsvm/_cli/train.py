@@ -86,7 +86,7 @@ def _from_table(options: Namespace) -> _Examples:
         examples.y = numerals.convert(table.target, table.place)
     elif kind.endswith("svc"):
         examples.y = targets.class_labels(table, options.exact_labels)
-    numerals.conclude()
+    numerals.finish()
     if examples.y is not None:
         examples.attributes["target_name_"] = table.target_name
     return examples

@@ -15,17 +15,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, Matrix, is_sparse, n_rows
-from .._kernel.kernel import Kernel
-from .._models.model import Model, altered
-from .._models.predictor import Predictor
-from .._problems.checks import as_weights
-from .._problems.kernels import as_inputs, as_objects, resolve_kernel
-from .._problems.monitor import SOLVING_SHARE, Monitor
-from .._problems.outcome import CLASSIFIER_REMEDY, warn_of_zero_planes, warn_unless_converged
-from .._problems.parameters import RULES, Rule, check_parameters, solver_settings
-from .._problems.trainer import Trainer
-from .._solvers.problem import Settings
-from .._solvers.report import Report, from_plain, iterations_by_problem, to_plain
+from .._checks import as_weights
+from .._kernel.kernel import Kernel, kernel_type
+from .._model.model import Model, altered
+from .._model.predictor import Predictor
+from .._qp.options import Options
+from .._qp.report import Report, from_plain, iterations_by_problem, to_plain
+from .._training.backend import Backend
+from .._training.inputs import as_inputs, as_objects, resolve_kernel
+from .._training.local import LocalBackend
+from .._training.monitor import SOLVING_SHARE, Monitor
+from .._training.outcome import CLASSIFIER_REMEDY, warn_of_zero_optimum, warn_unless_converged
+from .._training.parameters import RULES, Rule, check_parameters, solver_options
 from .edits import Snapshot, checksum, frozen
 from .inputs import as_numeric, as_queries, describe_features
 
@@ -41,7 +42,7 @@ _OCCASIONAL_ATTRIBUTES = (
 
 
 class BaseSVM(BaseEstimator):
-    """Parameter checks, the solver's settings, and fitted attributes that change all at once."""
+    """Parameter checks, the solver's options, and fitted attributes that change all at once."""
 
     _rules: ClassVar[Mapping[str, Rule]] = RULES
     _zero_remedy: ClassVar[str] = CLASSIFIER_REMEDY
@@ -65,20 +66,20 @@ class BaseSVM(BaseEstimator):
         }
         check_parameters(kind.__name__, changed, self._rules)
 
-    def _settings(self) -> Settings:
+    def _options(self) -> Options:
         shrinking, cache_size = getattr(self, "shrinking", True), getattr(self, "cache_size", None)
-        return solver_settings(self.tol, self.max_iter, shrinking, cache_size, self.n_jobs)
+        return solver_options(self.tol, self.max_iter, shrinking, cache_size, self.n_jobs)
 
     def _monitor(self) -> Monitor:
         return Monitor(self.tol, self.max_time, self.callback, self.verbose, SOLVING_SHARE)
 
     @contextmanager
-    def _training(self, X: Any, kernel: Kernel, **options: Any) -> Iterator[Trainer]:
+    def _training(self, X: Any, kernel: Kernel, **options: Any) -> Iterator[Backend]:
         with (
             self._monitor() as monitor,
-            Trainer(X, kernel, self._settings(), monitor, **options) as trainer,
+            LocalBackend(X, kernel, self._options(), monitor, **options) as backend,
         ):
-            yield trainer
+            yield backend
 
     def _set_fitted(self, **attributes: Any) -> None:
         """Replace the last fit's attributes. A fit that fails never gets here, and leaves them."""
@@ -118,9 +119,7 @@ class BaseSVM(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        precomputed = (
-            isinstance(kernel := getattr(self, "kernel", None), str) and kernel == "precomputed"
-        )
+        precomputed = kernel_type(getattr(self, "kernel", None)).is_precomputed
         tags.input_tags.pairwise, tags.input_tags.sparse = precomputed, not precomputed
         return tags
 
@@ -161,11 +160,11 @@ class KernelSVM(BaseSVM):
     def _resolve_kernel(self, X: Any, weights: Array) -> Kernel:
         return resolve_kernel(X, weights, self.kernel, self.gamma, self.degree, self.coef0)
 
-    def _conclude(self, X: Any, model: Model, report: Report, **attributes: Any) -> Self:
+    def _finish_fit(self, X: Any, model: Model, report: Report, **attributes: Any) -> Self:
         self._adopt(model, report, getattr(X, "shape", (n_rows(X),)), **attributes)
         if self._warns:
             warn_unless_converged(report, self.tol, X, model.kernel, model.iterate is not None)
-            warn_of_zero_planes(model.is_zero, self._zero_remedy)
+            warn_of_zero_optimum(model.is_zero, self._zero_remedy)
         return self
 
     def _adopt(
@@ -173,7 +172,7 @@ class KernelSVM(BaseSVM):
     ) -> None:
         """Become the fitted form of a model. One from another library has no report."""
         vectors, dual_coef, coef = model.vectors, model.dual_coef, model.coef
-        if not model.kernel.has_features:
+        if not model.kernel.type.has_features:
             vectors = np.empty((0, 0))
         elif is_sparse(vectors):
             vectors, dual_coef = _as_public_sparse(vectors), _as_public_sparse(dual_coef)
@@ -193,9 +192,9 @@ class KernelSVM(BaseSVM):
             report_=report,
             _kernel=model.kernel,
             _coef=coef,
-            _zero_planes=None if model.is_zero is None else (model.is_zero, checksum(dual_coef)),
+            _zero_optimum=None if model.is_zero is None else (model.is_zero, checksum(dual_coef)),
             _iterate=model.iterate,
-            _support_objects=model.vectors if model.kernel.name == "callable" else None,
+            _support_objects=model.vectors if model.kernel.type.is_callable else None,
             **attributes,
         )
         if model.n_classes > 1:
@@ -244,7 +243,7 @@ class KernelSVM(BaseSVM):
         model.check()
         if np.shape(state.get("classes_", [0])) != (model.n_classes,):
             raise altered("classes_ does not match n_support_")
-        match state.get("_zero_planes"):
+        match state.get("_zero_optimum"):
             # That w is zero is known only of the coefficients that the fit left.
             case (np.ndarray() as is_zero, int(fitted)) if fitted == checksum(model.dual_coef):
                 model.is_zero = is_zero
@@ -260,11 +259,11 @@ class KernelSVM(BaseSVM):
             entry = Snapshot(sources), Predictor(self._model())
             if isinstance(cache, _PredictorCache):
                 cache.entry = entry
-        name = self._kernel.name
-        if name == "callable":
+        kind = self._kernel.type
+        if kind.is_callable:
             return entry[1], as_objects(X)
         rows = as_queries(self, X)
-        if name == "precomputed" and is_sparse(rows):
+        if kind.is_precomputed and is_sparse(rows):
             raise TypeError("Sparse precomputed kernels are not supported.")
         return entry[1], rows
 

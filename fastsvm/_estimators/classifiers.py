@@ -12,10 +12,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from .._arrays import Array, Matrix
-from .._models.calibration import calibration_folds
-from .._models.labels import weighted_classes
-from .._models.one_vs_one import fit_classifier
-from .._solvers.report import Report
+from .._qp.report import Report
+from .._training.calibration import calibration_folds
+from .._training.fitting import fit_problems
+from .._training.formulations import Classification, Formulation, NuClassification
+from .._training.labels import weighted_classes
+from .._training.one_vs_one import OneVsOne
 from .base import KernelSVM
 from .inputs import as_labels
 
@@ -49,16 +51,18 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         start, folds = self._earlier_coefficients(len(labels), classes), None
         if gives_probabilities(self):
             folds = calibration_folds(labels, weights, calibration_seed(self))
-        with self._training(rows, self._resolve_kernel(rows, weights)) as trainer:
-            model, report = fit_classifier(
-                trainer, labels, weights, class_weights, folds=folds, start=start, **self._penalty()
-            )
-        return self._conclude(
+        problems = OneVsOne(
+            self._formulation(), labels, weights, start, folds, class_weights=class_weights
+        )
+        with self._training(rows, self._resolve_kernel(rows, weights)) as backend:
+            fits, report = fit_problems(backend, problems)
+            model = problems.model(backend, fits)
+        return self._finish_fit(
             rows, model, report, classes_=classes, class_weight_=class_weights, **features
         )
 
-    def _penalty(self) -> dict[str, Any]:
-        return {"C": float(self.C)}
+    def _formulation(self) -> Formulation:
+        return Classification(float(self.C))
 
     def decision_function(self, X: Matrix) -> Array:
         """Scores. With two classes, one for each row, positive for `classes_[1]`.
@@ -211,5 +215,5 @@ class NuSVC(KernelClassifier):
     ) -> None:
         self._keep(locals())
 
-    def _penalty(self) -> dict[str, Any]:
-        return {"nu": float(self.nu)}
+    def _formulation(self) -> Formulation:
+        return NuClassification(nu=float(self.nu))

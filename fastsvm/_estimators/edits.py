@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Matrix, is_sparse
-from .._problems.checks import checked_sparse
+from .._checks import checked_sparse
 
 _csr_arrays = attrgetter("data", "indices", "indptr")
 

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from .._arrays import Array, Matrix, column_types, is_sparse
-from .._problems.checks import as_features, as_vector, check_no_missing_times
+from .._checks import as_features, as_vector, check_no_missing_times
 from .times import in_unit, time_unit
 
 _NUMBER = (int, float, np.number, np.bool_)

@@ -12,26 +12,24 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, Matrix, is_sparse
-from .._kernel.kernel import Kernel
-from .._models.labels import encode_one_vs_rest, weigh_classes
-from .._models.model import altered, first_fault
-from .._models.one_vs_rest import Formulation, Planes, stacked
-from .._models.predictor import linear_scores
-from .._models.stopping import solve_all
-from .._problems import formulations
-from .._problems.checks import as_features, as_weights, check_target_scale
-from .._problems.outcome import REGRESSOR_REMEDY, warn_of_zero_planes, warn_unless_converged
-from .._problems.parameters import POSITIVE, RULES, options
-from .._solvers.problem import Problem
-from .._solvers.report import Report, combine_reports
+from .._checks import as_features, as_weights
+from .._kernel.kernel import LINEAR
+from .._model.model import altered, first_fault
+from .._model.predictor import linear_scores
+from .._qp.report import Report
+from .._training.fitting import fit_problems
+from .._training.formulations import Classification, Formulation, PenalisedIntercept, Regression
+from .._training.labels import encode_one_vs_rest, weigh_classes
+from .._training.one_vs_rest import OneVsRest, stacked
+from .._training.outcome import REGRESSOR_REMEDY, warn_of_zero_optimum, warn_unless_converged
+from .._training.parameters import POSITIVE, RULES, options
+from .._training.problems import Problems
 from .base import BaseSVM
 from .inputs import as_labels, as_numeric, as_queries, as_targets, describe_features
 
-_LINEAR = Kernel("linear", 0.0)
-
 
 class LinearSVM(BaseSVM):
-    """A plane for each of some problems over the same rows."""
+    """A weight vector for each of some problems over the same rows."""
 
     def _check_training_data(
         self, X: Any, sample_weight: Any
@@ -40,24 +38,19 @@ class LinearSVM(BaseSVM):
         rows = as_features(as_numeric(X, self))
         return rows, as_weights(sample_weight, rows.shape[0]), describe_features(X, rows)
 
-    def _fit_planes(
-        self,
-        X: Matrix,
-        weights: Array,
-        labels: Array | None,
-        formulate: Formulation,
-        n_planes: int,
-        **attributes: Any,
-    ) -> Self:
-        intercept = float(self.intercept_scaling) if self.fit_intercept else 0.0
-        start = self._earlier_coefficients(X.shape[0], attributes.get("classes_"))
-        with self._training(X, _LINEAR, intercept=intercept) as trainer:
-            fits = solve_all(Planes(
-                trainer, weights, labels, formulate, n_planes, intercept=intercept,
-                is_squared=self.loss.startswith("squared"), start=start,
-            ))  # fmt: skip
-            report = combine_reports([fit.report for fit in fits], trainer.monitor.seconds())
-        coef = np.concatenate([fit.plane for fit in fits])
+    def _formulation(self, plain: Formulation) -> Formulation:
+        return PenalisedIntercept(
+            plain=plain, intercept=self._intercept(), is_squared=self.loss.startswith("squared")
+        )
+
+    def _intercept(self) -> float:
+        return float(self.intercept_scaling) if self.fit_intercept else 0.0
+
+    def _fit(self, X: Matrix, problems: Problems, **attributes: Any) -> Self:
+        problems.start = self._earlier_coefficients(X.shape[0], attributes.get("classes_"))
+        with self._training(X, LINEAR, intercept=self._intercept()) as backend:
+            fits, report = fit_problems(backend, problems)
+        coef = np.concatenate([fit.w for fit in fits])
         support, dual_coef = stacked(fits, X.shape[0])
         is_sampled = any(fit.iterate for fit in fits)
         self._set_fitted(
@@ -73,29 +66,29 @@ class LinearSVM(BaseSVM):
             else None,
             **attributes,
         )
-        warn_unless_converged(report, self.tol, X, _LINEAR, is_sampled)
-        warn_of_zero_planes([fit.is_zero for fit in fits], self._zero_remedy)
+        warn_unless_converged(report, self.tol, X, LINEAR, is_sampled)
+        warn_of_zero_optimum([fit.is_zero for fit in fits], self._zero_remedy)
         return self
 
     def _scores(self, X: Any) -> Array:
         if "coef_" not in self.__dict__:  # scikit-learn's check costs more than scoring a row
             check_is_fitted(self, "coef_")
         rows = as_queries(self, X)
-        return linear_scores(rows, *self._planes(rows.shape[1]), self.n_jobs)
+        return linear_scores(rows, *self._weight_vectors(rows.shape[1]), self.n_jobs)
 
-    def _planes(self, n_features: int) -> tuple[Matrix, Array]:
+    def _weight_vectors(self, n_features: int) -> tuple[Matrix, Array]:
         """coef_ and intercept_, which users may have replaced, with a row for each score."""
-        n_planes = 1
+        n_scores = 1
         if isinstance(self, ClassifierMixin):
             classes = self.__dict__.get("classes_")
             if not isinstance(classes, np.ndarray) or classes.ndim != 1 or len(classes) < 2:
                 raise altered("classes_ is not a vector of two or more classes")
-            n_planes = len(classes) if len(classes) > 2 else 1
+            n_scores = len(classes) if len(classes) > 2 else 1
         coef = self.coef_ if is_sparse(self.coef_) else np.atleast_2d(self.coef_)
         intercept = np.asarray(self.intercept_)
         shapes = {
-            "coef_": (coef, (n_planes, n_features)),
-            "intercept_": (intercept, (n_planes,) if intercept.ndim else ()),
+            "coef_": (coef, (n_scores, n_features)),
+            "intercept_": (intercept, (n_scores,) if intercept.ndim else ()),
         }
         if fault := first_fault(shapes):
             raise altered(fault)
@@ -169,27 +162,9 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         factors = weigh_classes(self.class_weight, classes, labels, weights)
         if not (factors.take(labels) * weights).any():
             raise ValueError("class_weight is zero for every class that has any sample weight.")
-        binary = len(classes) == 2
-
-        def formulate(plane: int, ids: Array) -> Problem:
-            own = labels[ids] == (1 if binary else plane)
-            # As in LIBLINEAR, "the rest" of several classes has no class weight.
-            shares = weights[ids] * (
-                factors[labels[ids]] if binary else np.where(own, factors[plane], 1.0)
-            )
-            return formulations.classification(
-                ids, 2.0 * own - 1, formulations.scaled_bounds(float(self.C), shares)
-            )
-
-        return self._fit_planes(
-            rows,
-            weights,
-            labels,
-            formulate,
-            1 if binary else len(classes),
-            classes_=classes,
-            **features,
-        )
+        formulation = self._formulation(Classification(float(self.C)))
+        problems = OneVsRest(formulation, labels, weights, class_weights=factors)
+        return self._fit(rows, problems, classes_=classes, **features)
 
     def decision_function(self, X: Matrix) -> Array:
         """A score for each class or, with two classes, one that is positive for `classes_[1]`."""
@@ -263,13 +238,8 @@ class LinearSVR(RegressorMixin, LinearSVM):
         """Fit the model. A row of weight k counts as k copies of it."""
         rows, weights, features = self._check_training_data(X, sample_weight)
         targets = as_targets(y, len(weights), self)
-        check_target_scale(targets[weights > 0])
-
-        def formulate(_: int, ids: Array) -> Problem:
-            bounds = formulations.scaled_bounds(float(self.C), weights[ids])
-            return formulations.regression(ids, targets[ids], bounds, self.epsilon)
-
-        return self._fit_planes(rows, weights, None, formulate, 1, **features)
+        plain = Regression(float(self.C), float(self.epsilon), has_free_bias=False)
+        return self._fit(rows, Problems(self._formulation(plain), targets, weights), **features)
 
     def predict(self, X: Matrix) -> Array:
         """wᵀx + b for each row."""

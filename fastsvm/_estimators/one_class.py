@@ -10,9 +10,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from .._arrays import Array, Matrix
-from .._models.fitting import fit_one_class
-from .._problems.outcome import ONE_CLASS_REMEDY
-from .._solvers.report import Report
+from .._qp.report import Report
+from .._training.fit import single_model
+from .._training.fitting import fit_problems
+from .._training.formulations import OneClass
+from .._training.outcome import ONE_CLASS_REMEDY
+from .._training.problems import Problems
 from .base import KernelSVM
 from .edits import frozen
 
@@ -54,9 +57,11 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         """Fit the model. A row of weight k counts as k copies of it, and y is ignored."""
         rows, weights, features = self._check_training_data(X, sample_weight)
         start = self._earlier_coefficients(len(weights))
-        with self._training(rows, self._resolve_kernel(rows, weights), centre=False) as trainer:
-            model, report = fit_one_class(trainer, weights, nu=float(self.nu), start=start)
-        return self._conclude(rows, model, report, **features)
+        problems = Problems(OneClass(nu=float(self.nu)), np.zeros(len(weights)), weights, start)
+        with self._training(rows, self._resolve_kernel(rows, weights), centre=False) as backend:
+            (fit,), report = fit_problems(backend, problems)
+            model = single_model(backend, fit)
+        return self._finish_fit(rows, model, report, **features)
 
     @property
     def offset_(self) -> Array:

@@ -9,10 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from .._arrays import Array, Matrix
-from .._models.fitting import fit_regressor
-from .._problems.outcome import REGRESSOR_REMEDY
-from .._problems.parameters import POSITIVE, RULES
-from .._solvers.report import Report
+from .._qp.report import Report
+from .._training.fit import single_model
+from .._training.fitting import fit_problems
+from .._training.formulations import Formulation, NuRegression, Regression
+from .._training.outcome import REGRESSOR_REMEDY
+from .._training.parameters import POSITIVE, RULES
+from .._training.problems import Problems
 from .base import KernelSVM
 from .inputs import as_targets
 
@@ -26,14 +29,15 @@ class KernelRegressor(RegressorMixin, KernelSVM):
         """Fit the model. A row of weight k counts as k copies of it."""
         rows, weights, features = self._check_training_data(X, sample_weight)
         targets, start = as_targets(y, len(weights), self), self._earlier_coefficients(len(weights))
-        with self._training(rows, self._resolve_kernel(rows, weights)) as trainer:
-            model, report = fit_regressor(
-                trainer, targets, weights, C=float(self.C), start=start, **self._tube()
+        with self._training(rows, self._resolve_kernel(rows, weights)) as backend:
+            (fit,), report = fit_problems(
+                backend, Problems(self._formulation(), targets, weights, start)
             )
-        return self._conclude(rows, model, report, **features)
+            model = single_model(backend, fit)
+        return self._finish_fit(rows, model, report, **features)
 
-    def _tube(self) -> dict[str, Any]:
-        return {"epsilon": self.epsilon}
+    def _formulation(self) -> Formulation:
+        return Regression(float(self.C), float(self.epsilon))
 
     def predict(self, X: Matrix) -> Array:
         """The fitted function at each row."""
@@ -107,5 +111,5 @@ class NuSVR(KernelRegressor):
     ) -> None:
         self._keep(locals())
 
-    def _tube(self) -> dict[str, Any]:
-        return {"nu": float(self.nu)}
+    def _formulation(self) -> Formulation:
+        return NuRegression(float(self.C), nu=float(self.nu))

@@ -14,14 +14,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.metrics import r2_score
 
 from .._arrays import Array, n_rows, take
-from .._models.batches import Unit, cross_validate
-from .._models.pairwise import tally
-from .._models.predictor import winners
-from .._models.task import Setting
-from .._models.trials import Trial, validation_scores
-from .._problems.monitor import Monitor
-from .._solvers.problem import Settings
-from .._solvers.report import Report, combine_reports
+from .._model.pairwise import tally
+from .._model.predictor import winners
+from .._qp.options import Options
+from .._qp.report import Report, combine_reports
+from .._search.batches import Unit, cross_validate
+from .._search.trials import Trial, validation_scores
+from .._training.formulations import Formulation
+from .._training.monitor import Monitor
 
 
 @dataclass
@@ -35,11 +35,11 @@ class Outcome:
     solution: tuple[Array, Array] | None = None  # support and dual_coef, to restart a refit from
 
 
-Verdict = list[dict[Setting, Outcome]]  # for each fold, every setting that was finished
+FoldOutcomes = list[dict[Formulation, Outcome]]  # for each fold, every setting that was finished
 
 
 @dataclass
-class Judge:
+class FoldScorer:
     """The data of a search and how to score on it. `scorer` is None for accuracy or R²."""
 
     template: Any  # the plain estimator
@@ -51,24 +51,26 @@ class Judge:
     weights: Array | None  # for the scorer
 
     def run(
-        self, units: Sequence[Unit], grid: Sequence[Setting], settings: Settings, monitor: Monitor
-    ) -> list[Verdict]:
-        """A verdict for each of the units that were begun in time."""
-        with closing(cross_validate(self.rows, units, grid, settings, monitor)) as found:
-            return [[self._judge_fold(each, k) for k, each in enumerate(unit)] for unit in found]
+        self, units: Sequence[Unit], grid: Sequence[Formulation], options: Options, monitor: Monitor
+    ) -> list[FoldOutcomes]:
+        """A result for each of the units that were begun in time."""
+        with closing(cross_validate(self.rows, units, grid, options, monitor)) as found:
+            return [[self._score_fold(each, k) for k, each in enumerate(unit)] for unit in found]
 
-    def _judge_fold(self, trials: dict[Setting, Trial], number: int) -> dict[Setting, Outcome]:
+    def _score_fold(
+        self, trials: dict[Formulation, Trial], number: int
+    ) -> dict[Formulation, Outcome]:
         started, scores = time.perf_counter(), validation_scores(list(trials.values()))
         outcomes = {
-            each: self._judge(trial, each, scores, number == 0) for each, trial in trials.items()
+            each: self._outcome(trial, each, scores, number == 0) for each, trial in trials.items()
         }
         seconds = time.perf_counter() - started
         for outcome in outcomes.values():  # the trials share their passes over the rows
             outcome.score_seconds = seconds / len(outcomes)
         return outcomes
 
-    def _judge(
-        self, trial: Trial, setting: Setting, scores: Iterator[Array], keep_solution: bool
+    def _outcome(
+        self, trial: Trial, setting: Formulation, scores: Iterator[Array], keep_solution: bool
     ) -> Outcome:
         score = self._score(trial, setting, scores)
         report = combine_reports([fit.report for fit in trial.fits], trial.seconds)
@@ -76,12 +78,12 @@ class Judge:
         outcome = Outcome(float(score), trial.seconds, 0.0, report)
         task = trial.fold.task
         whole = task.classes is None or len(trial.fold.present) == len(task.classes)
-        if keep_solution and whole and trial.trainer.monitor.can_stop_early:
+        if keep_solution and whole and trial.backend.monitor.can_stop_early:
             support, _, dual_coef, _ = trial.lay_out()
             outcome.solution = support, dual_coef
         return outcome
 
-    def _score(self, trial: Trial, setting: Setting, scores: Iterator[Array]) -> Any:
+    def _score(self, trial: Trial, setting: Formulation, scores: Iterator[Array]) -> Any:
         fold, task = trial.fold, trial.fold.task
         y, weights = (
             self.given_y[fold.test],
@@ -104,13 +106,13 @@ class Judge:
             return r2_score(y, answers.predict(X), sample_weight=weights)
         return np.average(answers.predict(X) == y, weights=weights)
 
-    def _estimator(self, trial: Trial, setting: Setting) -> Any:
+    def _estimator(self, trial: Trial, setting: Formulation) -> Any:
         estimator, model, fold = clone(self.template), trial.model(), trial.fold
-        estimator.C, attributes = setting[0], dict(self.features)
-        if model.kernel.has_features and model.kernel.name != "linear":
+        estimator.C, attributes = setting.C, dict(self.features)
+        if "gamma" in model.kernel.type.parameters:
             estimator.gamma = model.kernel.gamma
         if fold.task.classes is None:
-            estimator.epsilon = setting[1]
+            estimator.epsilon = setting.epsilon
         else:
             attributes |= {
                 "classes_": fold.task.classes[fold.present],

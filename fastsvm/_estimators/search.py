@@ -22,24 +22,25 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, Matrix
-from .._kernel.kernel import Kernel
-from .._models import grids
-from .._models.batches import Unit
-from .._models.labels import weighted_classes
-from .._models.task import Fold, Setting, Task
-from .._problems.kernels import resolve_kernel
-from .._problems.monitor import Monitor
-from .._problems.outcome import warn_of_zero_planes, warn_unless_converged
-from .._problems.parameters import NONE, RULES, check_parameters, either
-from .._problems.resources import count_threads
-from .._solvers.problem import Settings
-from .._solvers.report import Report, combine_reports
+from .._kernel.kernel import Kernel, kernel_type
+from .._native.resources import count_threads
+from .._qp.options import Options
+from .._qp.report import Report, combine_reports
+from .._search import grids
+from .._search.batches import Unit
+from .._search.task import Fold, Task
+from .._training.formulations import Classification, Formulation, Regression
+from .._training.inputs import resolve_kernel
+from .._training.labels import weighted_classes
+from .._training.monitor import Monitor
+from .._training.outcome import warn_of_zero_optimum, warn_unless_converged
+from .._training.parameters import NONE, RULES, check_parameters, either
 from .base import BaseSVM
 from .classifiers import SVC, calibration_seed, check_probability, gives_probabilities
 from .inputs import as_labels, as_targets
 from .regressors import SVR
 from .results import collect, tabulate_results
-from .scoring import Judge, Outcome, Verdict
+from .scoring import FoldOutcomes, FoldScorer, Outcome
 
 _GRIDS = {"C": "Cs", "epsilon": "epsilons", "gamma": "gammas"}  # in GridSearchCV's order
 Table = list[list[Outcome | None]]  # by candidate, then by fold
@@ -84,11 +85,11 @@ class Search(BaseSVM):
         needs_model = callable(self.scoring) or task.calibration_seed is not None
         scorer = None if self.scoring is None else check_scoring(template, self.scoring)
         given_X = (X if hasattr(X, "columns") else rows) if needs_model else None
-        judge = Judge(
+        fold_scorer = FoldScorer(
             template, rows, given_X, y, features, scorer, None if sample_weight is None else weights
         )
         with self._monitor() as monitor:  # which keeps a share of max_time for the refit
-            candidates, table = self._search_growing(judge, axes, folds, monitor)
+            candidates, table = self._search_growing(fold_scorer, axes, folds, monitor)
 
         results = tabulate_results(candidates, table)
         best = int(results["rank_test_score"].argmin())
@@ -107,7 +108,7 @@ class Search(BaseSVM):
         )
         report = replace(report, parts=(), history=None)
         if n_unfinished := sum(not all(row) for row in table):
-            report.status = "callback" if monitor.stopped else "max_time"
+            report.status = monitor.status
         self._set_fitted(
             best_estimator_=estimator,
             best_params_=candidates[best],
@@ -138,7 +139,7 @@ class Search(BaseSVM):
             )
         else:
             warn_unless_converged(report, self.tol, rows, estimator._kernel)
-            warn_of_zero_planes(estimator._model().is_zero, estimator._zero_remedy)
+            warn_of_zero_optimum(estimator._model().is_zero, estimator._zero_remedy)
         return self
 
     def _task(self, y: Any, weights: Array) -> tuple[Task, Array]:
@@ -172,20 +173,24 @@ class Search(BaseSVM):
         return axes
 
     def _uses_gamma(self) -> bool:
-        return not callable(self.kernel) and self.kernel not in ("linear", "precomputed")
+        return "gamma" in kernel_type(self.kernel).parameters
 
     def _search_growing(
-        self, judge: Judge, axes: Axes, folds: list[Fold], monitor: Monitor
+        self, fold_scorer: FoldScorer, axes: Axes, folds: list[Fold], monitor: Monitor
     ) -> tuple[list[dict[str, Any]], Table]:
         """Search the grid, and extend its default axes for as long as the score gains at an end."""
         found = dict(
-            zip(product(*axes.values()), self._search(judge, axes, folds, monitor), strict=True)
+            zip(
+                product(*axes.values()),
+                self._search(fold_scorer, axes, folds, monitor),
+                strict=True,
+            )
         )
         growing = {name: len(axes[name]) for name in axes if getattr(self, _GRIDS[name]) is None}
         while step := _next_step(axes, found, growing):
             name, value = step
             added = axes | {name: [value]}
-            table = self._search(judge, added, folds, monitor)
+            table = self._search(fold_scorer, added, folds, monitor)
             if all(each is None or each.report.converged for row in table for each in row):
                 found |= zip(product(*added.values()), table, strict=True)
                 axes = axes | {name: sorted([*axes[name], value])}
@@ -193,17 +198,21 @@ class Search(BaseSVM):
                 del growing[name]
         return _candidates(axes), [found[values] for values in product(*axes.values())]
 
-    def _search(self, judge: Judge, axes: Axes, folds: list[Fold], monitor: Monitor) -> Table:
+    def _search(
+        self, fold_scorer: FoldScorer, axes: Axes, folds: list[Fold], monitor: Monitor
+    ) -> Table:
         candidates = _candidates(axes)
 
-        def setting(candidate: dict[str, Any]) -> Setting:
-            return float(candidate["C"]), float(candidate.get("epsilon", 0))
+        def setting(candidate: dict[str, Any]) -> Formulation:
+            if "epsilon" in candidate:
+                return Regression(float(candidate["C"]), float(candidate["epsilon"]))
+            return Classification(float(candidate["C"]))
 
         # Folds share their work if they have one kernel, which gamma="scale" does not give them.
         gammas = [each["gamma"] if self._uses_gamma() else 0.0 for each in candidates]
         kernels = {
             (gamma, k): resolve_kernel(
-                judge.rows, fold.weights, self.kernel, gamma, self.degree, self.coef0
+                fold_scorer.rows, fold.weights, self.kernel, gamma, self.degree, self.coef0
             )
             for gamma in dict.fromkeys(gammas)
             for k, fold in enumerate(folds)
@@ -219,9 +228,9 @@ class Search(BaseSVM):
 
         jobs = [(next(iter(unit.values())), [folds[k] for k in unit]) for unit in units.values()]
         if on_cluster:
-            answers = self._run_on_cluster(judge, jobs, grid, monitor)
+            answers = self._run_on_cluster(fold_scorer, jobs, grid, monitor)
         else:
-            answers = judge.run(jobs, grid, self._settings(), monitor)
+            answers = fold_scorer.run(jobs, grid, self._options(), monitor)
         found = {
             (gamma, k): outcomes
             for ((gamma, _), unit), answer in zip(units.items(), answers, strict=False)
@@ -236,16 +245,23 @@ class Search(BaseSVM):
         ]
 
     def _run_on_cluster(
-        self, judge: Judge, units: Sequence[Unit], grid: Sequence[Setting], monitor: Monitor
-    ) -> list[Verdict]:
+        self,
+        fold_scorer: FoldScorer,
+        units: Sequence[Unit],
+        grid: Sequence[Formulation],
+        monitor: Monitor,
+    ) -> list[FoldOutcomes]:
         """A task for each kernel and fold. The callback sees each problem once its task is back."""
-        judge = replace(
-            judge, template=type(judge.template)(**judge.template.get_params() | {"callback": None})
+        fold_scorer = replace(
+            fold_scorer,
+            template=type(fold_scorer.template)(
+                **fold_scorer.template.get_params() | {"callback": None}
+            ),
         )
         deadline, answers = time.time() + monitor.seconds_left(), []
         tasks = (
             joblib.delayed(_run_remotely)(
-                judge, unit, grid, self._settings(), self.n_jobs, deadline
+                fold_scorer, unit, grid, self._options(), self.n_jobs, deadline
             )
             for unit in units
             if not monitor.stopped
@@ -318,17 +334,19 @@ def _next_step(
 
 
 def _run_remotely(
-    judge: Judge,
+    fold_scorer: FoldScorer,
     unit: Unit,
-    grid: Sequence[Setting],
-    settings: Settings,
+    grid: Sequence[Formulation],
+    options: Options,
     n_jobs: int | None,
     deadline: float,
-) -> Verdict:
+) -> FoldOutcomes:
     left = deadline - time.time()
-    monitor = Monitor(settings.tol, None if left == math.inf else left)
-    verdicts = judge.run([unit], grid, replace(settings, n_threads=count_threads(n_jobs)), monitor)
-    return verdicts[0] if verdicts else [{}]
+    monitor = Monitor(options.tol, None if left == math.inf else left)
+    found = fold_scorer.run(
+        [unit], grid, options._replace(n_threads=count_threads(n_jobs)), monitor
+    )
+    return found[0] if found else [{}]
 
 
 class SVCCV(ClassifierMixin, Search):

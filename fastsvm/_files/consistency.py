@@ -11,8 +11,8 @@ from sklearn.base import is_classifier, is_regressor
 from .._arrays import is_sparse
 from .._estimators.base import KernelSVM
 from .._estimators.linear import LinearSVM
-from .._problems.parameters import check_parameters
-from .._solvers.report import Report
+from .._qp.report import Report
+from .._training.parameters import check_parameters
 from .libsvm_model import N_DENSITY_MARKS
 
 
@@ -49,7 +49,7 @@ def check_estimator(estimator: Any) -> None:
 
     if isinstance(estimator, KernelSVM):
         model = estimator._model()
-        _require(model.coef is None or model.kernel.name == "linear", "coef_")
+        _require(model.coef is None or model.kernel.type.is_linear, "coef_")
         _require(not is_sparse(model.intercept), "intercept_")
         if "libsvm_calibration_" in state:
             shape = (1 if is_regressor(estimator) else N_DENSITY_MARKS,)

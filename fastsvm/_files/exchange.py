@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from .._arrays import Array, Matrix, csr, is_sparse
-from .._models.model import Model, linear_coefficients
+from .._model.model import Model, linear_coefficients
 from .libsvm_data import narrowed, renumbered
 
 # Relative to the margin, or to the scores' range if that is larger: ten times the default `tol`.
@@ -45,16 +46,16 @@ def reordered(model: Model, order: Array) -> Model:
     pairs, rows = low * (2 * k - low - 3) // 2 + high - 1, np.concatenate(members)
     model.support, model.n_support = model.support[rows], model.n_support[order]
     model.dual_coef, model.intercept = np.hstack(blocks), signs * model.intercept[pairs]
-    if model.kernel.has_features:
+    if model.kernel.type.has_features:
         model.vectors = model.vectors[rows]
     if model.sigmoids is not None:
         model.sigmoids = model.sigmoids[0][pairs], signs * model.sigmoids[1][pairs]
     return flipped(model)
 
 
-def with_planes(model: Model) -> Model:
+def with_weight_vectors(model: Model) -> Model:
     """Under the linear kernel, the model with the `coef` that its support vectors add up to."""
-    if model.kernel.name != "linear":
+    if not model.kernel.type.is_linear:
         return model
     if not is_sparse(model.vectors):
         coef = linear_coefficients(model.dual_coef, model.n_support, model.vectors)
@@ -67,12 +68,13 @@ def with_planes(model: Model) -> Model:
 
 def check_expansion(model: Model, library: str) -> None:
     """Raise ValueError unless a library that has only LIBSVM's kernels and α can score alike."""
-    if model.kernel.name in ("laplacian", "callable"):
+    if model.kernel.type.libsvm_name is None:
         raise ValueError(f"A {library} model cannot hold a {model.kernel.name} kernel.")
-    if model.kernel.name != "linear" or not len(model.support):
+    if not model.kernel.type.is_linear or not len(model.support):
         return
     probes = csr(model.vectors[:: 1 + len(model.support) // 64])
-    ours, theirs = (dense(probes @ each.T) for each in (model.coef, with_planes(model).coef))  # type: ignore[union-attr]
+    both: Any = model.coef, with_weight_vectors(model).coef
+    ours, theirs = (dense(probes @ each.T) for each in both)
     drift = np.abs(ours - theirs).max(axis=0)
     if not (drift <= _ALLOWED_DRIFT * np.maximum(np.ptp(ours, axis=0), 1)).all():
         raise ValueError(

@@ -101,6 +101,6 @@ def load_libsvm(path: FilePath, *, n_features: int | None = None, zero_based: bo
     )
     if model.sigmoids is not None:
         estimator.probability = True
-    shape = len(model.support) if kernel.has_features else model.n_features, model.n_features
+    shape = len(model.support) if kernel.type.has_features else model.n_features, model.n_features
     estimator._adopt(model, None, shape, n_features_in_=model.n_features, **attributes)
     return estimator

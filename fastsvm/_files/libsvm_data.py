@@ -70,7 +70,7 @@ def parse_rows(
     leading, (values, indices, starts), lines = parse_lines(
         text, n_leading, first_line, leading_name
     )
-    # SciPy would widen the indices to match.
+    # SciPy would resize the indices to match.
     starts = starts.astype(np.int32) if len(values) < 2**31 else starts
     shape = len(leading), int(indices.max(initial=0)) + 1
     return leading, csr((values, indices, starts), shape=shape), lines

@@ -9,24 +9,19 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Matrix, csr, is_sparse
-from .._kernel.kernel import Kernel
-from .._models.model import Model
+from .._kernel.kernel import KERNELS, Kernel
+from .._model.model import Model
 from .atomic import FilePath, replacing
-from .exchange import check_expansion, flipped, reordered, with_planes
+from .exchange import check_expansion, flipped, reordered, with_weight_vectors
 from .libsvm_data import are_labels, parse_rows, read_text, serial_numbers, with_columns
 from .sparse_text import format_lines
 
 # In the order of svm-train's -s and -t.
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
-KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
+KERNEL_NUMBERS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 N_DENSITY_MARKS = 10
 
-_KERNEL_TYPES = ("linear", "polynomial", "rbf", "sigmoid", "precomputed")
-_KERNEL_KEYS = {
-    "poly": ("degree", "gamma", "coef0"),
-    "rbf": ("gamma",),
-    "sigmoid": ("gamma", "coef0"),
-}
+_KERNEL_KEYS = ("degree", "gamma", "coef0")  # in the order of the file
 _KEYS = (
     "svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho", "label",
     "probA", "probB", "prob_density_marks", "nr_sv",
@@ -86,8 +81,8 @@ def write_model(saved: LibsvmModel, path: FilePath) -> None:
     model, kernel = flipped(saved.model), saved.model.kernel
     header: dict[str, Any] = {
         "svm_type": saved.svm_type,
-        "kernel_type": _KERNEL_TYPES[KERNELS.index(kernel.name)],
-        **{key: getattr(kernel, key) for key in _KERNEL_KEYS.get(kernel.name, ())},
+        "kernel_type": kernel.type.libsvm_name,
+        **{key: getattr(kernel, key) for key in _KERNEL_KEYS if key in kernel.type.parameters},
         "nr_class": 2 if saved.labels is None else len(saved.labels),
         "total_sv": len(model.support),
         "rho": -model.intercept,
@@ -99,7 +94,7 @@ def write_model(saved: LibsvmModel, path: FilePath) -> None:
     if saved.calibration is not None:
         header[calibration_key(saved.svm_type)] = saved.calibration
 
-    rows = csr(model.vectors) if kernel.has_features else csr(model.support[:, None] + 1.0)
+    rows = csr(model.vectors) if kernel.type.has_features else csr(model.support[:, None] + 1.0)
     values, indices, starts = _marking_width(rows, model)
     coefficients = np.ascontiguousarray(model.dual_coef.T, np.float64)
     step = max(_BLOCK_VALUES * len(coefficients) // (len(values) + coefficients.size + 1), 1)
@@ -115,7 +110,7 @@ def write_model(saved: LibsvmModel, path: FilePath) -> None:
 def _marking_width(rows: Matrix, model: Model) -> tuple[Array, Array, Array]:
     """CSR parts. The format has no number of features, so an explicit zero names the last index."""
     assert model.n_features is not None
-    last = model.n_features - model.kernel.has_features
+    last = model.n_features - model.kernel.type.has_features
     values, indices = rows.data.astype(np.float64), rows.indices.astype(np.int64)
     starts = rows.indptr.astype(np.int64)
     if rows.shape[0] and indices.max(initial=0) < last:
@@ -207,7 +202,7 @@ def _parse_model(text: bytes) -> LibsvmModel:
         fault = "cut short" if len(lines) < n else "inconsistent"
         raise ValueError(f"it is {fault}, with {len(lines)} support vectors where total_sv is {n}.")
     support, width = np.arange(n, dtype=np.int32), rows.shape[1]
-    if not kernel.has_features:
+    if not kernel.type.has_features:
         support = serial_numbers(rows, lines, 2**31 - 1) - 1
         rows, width = np.empty((0, 0)), max(width - 1, int(support.max(initial=0)) + 1)
     model = Model(
@@ -218,10 +213,11 @@ def _parse_model(text: bytes) -> LibsvmModel:
 
 
 def _parse_kernel(header: _Header) -> Kernel:
-    name = KERNELS[header.choice("kernel_type", _KERNEL_TYPES)]
+    written = tuple(str(KERNELS[each].libsvm_name) for each in KERNEL_NUMBERS)
+    name = KERNEL_NUMBERS[header.choice("kernel_type", written)]
     parameters: dict[str, Any] = {"gamma": 0.0}
-    for key in _KERNEL_KEYS["poly"]:
-        if key in header.fields or key in _KERNEL_KEYS.get(name, ()):
+    for key in _KERNEL_KEYS:
+        if key in header.fields or key in KERNELS[name].parameters:
             parameters[key] = (header.integers if key == "degree" else header.numbers)(key).item()
     if not (kernel := Kernel(name, **parameters)).is_valid:
         raise ValueError("gamma or degree is negative.")
@@ -231,7 +227,7 @@ def _parse_kernel(header: _Header) -> Kernel:
 def to_file_columns(model: Model, first_index: int) -> Model:
     """A model whose column 0 is to have this index, with a column for each index of the file."""
     check_expansion(model, "LIBSVM")
-    if not model.kernel.has_features:
+    if not model.kernel.type.has_features:
         return model
     rows = csr(model.vectors).sorted_indices()
     width = rows.shape[1] + first_index
@@ -242,7 +238,7 @@ def to_file_columns(model: Model, first_index: int) -> Model:
 def from_file_columns(model: Model, first_index: int, n_features: int | None) -> Model:
     """The inverse of `to_file_columns`, for as many features as the file names or more."""
     assert model.n_features is not None
-    least = max(model.n_features - first_index * model.kernel.has_features, 1)
+    least = max(model.n_features - first_index * model.kernel.type.has_features, 1)
     if n_features is not None and not least <= n_features < 2**31:
         raise ValueError(f"n_features is {n_features}, but must be from {least} to {2**31 - 1}.")
     model = replace(model, n_features=n_features or least)
@@ -250,4 +246,4 @@ def from_file_columns(model: Model, first_index: int, n_features: int | None) ->
         if model.vectors[:, :first_index].count_nonzero():
             raise ValueError("The model has a feature with index 0. Pass zero_based=True.")
         model.vectors = with_columns(model.vectors, first_index, n_features or least)
-    return with_planes(model)
+    return with_weight_vectors(model)

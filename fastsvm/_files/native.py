@@ -14,7 +14,7 @@ from .._arrays import Array
 from .._estimators.base import KernelSVM
 from .._estimators.linear import LinearSVM
 from .._kernel.kernel import Kernel
-from .._models.model import Model
+from .._model.model import Model
 from .archive import Refused, read_archive, write_archive
 from .atomic import FilePath
 from .consistency import check_estimator, check_scaler

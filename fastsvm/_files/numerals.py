@@ -92,7 +92,7 @@ class Numerals:
                 "separates thousands, name the decimal mark with --decimal."
             )
 
-    def conclude(self) -> None:
+    def finish(self) -> None:
         """After the last block: raise ValueError if the mark could be read in both ways."""
         for mark, example in self._examples.items():
             if not self._proven and mark != self._presumed:

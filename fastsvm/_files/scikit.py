@@ -18,9 +18,9 @@ from .._arrays import Matrix, csr, is_sparse
 from .._estimators.base import FEATURE_ATTRIBUTES
 from .._estimators.classifiers import gives_probabilities
 from .._kernel.kernel import Kernel
-from .._models.model import Model
+from .._model.model import Model
 from .estimators import NAMES, libsvm_calibration, parameters_for, plain_class, winner
-from .exchange import check_expansion, dense, flipped, with_planes
+from .exchange import check_expansion, dense, flipped, with_weight_vectors
 
 _SHARED = (*FEATURE_ATTRIBUTES, "classes_", "class_weight_", "n_iter_", "fit_status_")
 _PLANES = ("coef_", "intercept_")
@@ -146,7 +146,7 @@ def from_sklearn(estimator: Any) -> Any:
         ours.probability = gives_probabilities(ours)
         if len(getattr(estimator, "_probA", ())):
             model.sigmoids = estimator._probA.copy(), estimator._probB.copy()
-    ours._adopt(with_planes(model), None, estimator.shape_fit_)
+    ours._adopt(with_weight_vectors(model), None, estimator.shape_fit_)
     _fitted(ours, _copies(estimator, *_SHARED))._model()
     return ours
 

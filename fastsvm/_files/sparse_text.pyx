@@ -9,6 +9,7 @@ from libc.string cimport memcpy, strlen
 
 import numpy as np
 
+
 cdef enum:
     LARGEST_INDEX = 2147483646  # so that the number of columns fits 32 bits
     TOKEN_BYTES = 40  # a separator, an index, a colon and the longest float64

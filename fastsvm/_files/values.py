@@ -11,7 +11,7 @@ import numpy as np
 import sklearn.model_selection
 
 from .._arrays import Array, csr, is_sparse
-from .._solvers.report import Report, from_plain, to_plain
+from .._qp.report import Report, from_plain, to_plain
 from .scalars import pack_scalars, unpack_scalars
 
 _SPLITTERS = (

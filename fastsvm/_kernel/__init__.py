@@ -1,1 +1,1 @@
-"""Kernel rows: their storage, and the threads and vector loops that give kernel values."""
+"""Kernel values: the kernels, the rows' layouts, and the kernel matrix as SMO sees it."""

@@ -2,9 +2,9 @@ cimport cython
 from libcpp.list cimport list as linked_list
 from libcpp.vector cimport vector
 
-from .loops cimport Index
+from .._native.loops cimport Index
+from .products cimport KernelProducts
 from .rows cimport Rows
-from .sweep cimport Sweep
 
 
 cdef cppclass CachedColumn:
@@ -20,8 +20,8 @@ cdef struct Swap:
 
 @cython.final
 cdef class ColumnCache:
-    cdef Sweep sweep
-    cdef bint precise
+    cdef KernelProducts products
+    cdef bint is_float64
     cdef Index page_shift, page_rows, strip_rows, page_bytes, budget
     cdef readonly Index bytes_held
     cdef readonly double n_reused

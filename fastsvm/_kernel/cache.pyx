@@ -10,9 +10,10 @@ from cython.operator cimport predecrement
 
 import numpy as np
 
-from .loops cimport Tile, at, count_of, get, loops, prefetch, put, round_up
-from .memory cimport address
-from .sweep cimport MIRRORED_ROWS, storing_tile
+from .._native.loops cimport Index, Tile, at, count_of, get, loops, prefetch, put, round_up
+from .._native.memory cimport address
+from .products cimport MIRRORED_ROWS, KernelProducts, storing_tile
+from .rows cimport Rows
 
 # Slabs double between these sizes. NumPy asks for huge pages from 4 MB, which spares most faults.
 cdef Index FIRST_SLAB = 4 << 20, LARGEST_SLAB = 32 << 20
@@ -20,13 +21,13 @@ cdef Index FIRST_SLAB = 4 << 20, LARGEST_SLAB = 32 << 20
 
 @cython.final
 cdef class ColumnCache:
-    def __init__(self, Sweep sweep not None, Index budget_bytes):
-        self.sweep, self.budget, self.slabs = sweep, budget_bytes, []
-        self.precise = not sweep.rows.has_single
-        self.page_shift = 12 if sweep.rows.needs_gil else 8
+    def __init__(self, KernelProducts products not None, Index budget_bytes):
+        self.products, self.budget, self.slabs = products, budget_bytes, []
+        self.is_float64 = not products.rows.has_float32
+        self.page_shift = 12 if products.rows.needs_gil else 8
         self.page_rows = 1 << self.page_shift
-        self.strip_rows = self.page_rows if sweep.rows.needs_gil else 96
-        self.page_bytes = self.page_rows * loops(self.precise).itemsize
+        self.strip_rows = self.page_rows if products.rows.needs_gil else 96
+        self.page_bytes = self.page_rows * loops(self.is_float64).itemsize
 
     cdef void clear(self) noexcept nogil:
         """Forget every column, and keep the memory."""
@@ -54,7 +55,7 @@ cdef class ColumnCache:
                 self._mark_newest(keys[k])
                 n_stale += self.swaps.size() - column.swaps_done
         self.keys, self.n_keys = keys, n_keys
-        return self.sweep.crew.run(_catch_up_task, <void*>self, n_keys if n_stale else 0, 3.0 * n_stale, 0)
+        return self.products.pool.run(_catch_up_task, <void*>self, n_keys if n_stale else 0, 3.0 * n_stale, 0)
 
     cdef int _mark_newest(self, Index key) except -1 nogil:
         cdef CachedColumn* column = &self.columns[key]
@@ -68,11 +69,11 @@ cdef class ColumnCache:
     cdef int square(
         self, const Index* keys, const Index* positions, const Index* ids, Index n, char* out
     ) except -1 nogil:
-        """Like Sweep.square, for rows at ascending positions whose own columns have these keys."""
+        """Like KernelProducts.square, for rows at ascending positions whose own columns have these keys."""
         cdef Index k
         # Reading a row's scattered values takes the column's whole length from memory, or a miss each.
-        if min(0.4 * positions[n - 1], 5.0 * n) > self.sweep.rows.cost * (0.5 * n + 100):
-            return self.sweep.square(ids, n, self.precise, out)
+        if min(0.4 * positions[n - 1], 5.0 * n) > self.products.rows.cost * (0.5 * n + 100):
+            return self.products.square(ids, n, self.is_float64, out)
         self._prepare(keys, n)
         self.missing.clear()
         self.missing_ids.clear()
@@ -81,41 +82,44 @@ cdef class ColumnCache:
                 self.missing.push_back(k)
                 self.missing_ids.push_back(ids[k])
         cdef Index n_missing = self.missing.size()
-        if 2 * n_missing > n or n_missing > self.sweep.rows.lane_batch:
-            return self.sweep.square(ids, n, self.precise, out)
+        if 2 * n_missing > n or n_missing > self.products.rows.lane_batch:
+            return self.products.square(ids, n, self.is_float64, out)
         self.positions, self.ids, self.out = positions, ids, out
-        self.stride = self.sweep.square_stride(n, self.precise)
+        self.stride = self.products.square_stride(n, self.is_float64)
         self.n_reused += <double>n * (n - n_missing)
-        self.sweep.n_values += <double>n * n_missing
-        self.sweep.crew.run(_gather_task, <void*>self, count_of(n, MIRRORED_ROWS), 1.0 * n * n, 0)
-        self.sweep.rows.pack(self.sweep.lanes, self.missing_ids.data(), n_missing, self.precise, self.sweep.crew)
-        self.sweep.crew.run(
-            _missing_rows_task, <void*>self, count_of(n, self.strip_rows) if n_missing else 0,
-            self.sweep.rows.cost * n * self.sweep.lanes.padded, self._scratch_bytes(), not self.sweep.rows.needs_gil,
+        self.products.n_values += <double>n * n_missing
+        self.products.pool.run(_gather_task, <void*>self, count_of(n, MIRRORED_ROWS), 1.0 * n * n, 0)
+        self.products.rows.pack(
+            self.products.lanes, self.missing_ids.data(), n_missing, self.is_float64, self.products.pool
         )
-        return self.sweep.mirror(n, self.precise, out)
+        self.products.pool.run(
+            _missing_rows_task, <void*>self, count_of(n, self.strip_rows) if n_missing else 0,
+            self.products.rows.cost * n * self.products.lanes.padded, self._scratch_bytes(),
+            not self.products.rows.needs_gil,
+        )
+        return self.products.mirror(n, self.is_float64, out)
 
     cdef void _gather(self, Index k) noexcept nogil:
         cdef CachedColumn* column = &self.columns[self.keys[k]]
         cdef Index n = self.n_keys, mask = self.page_rows - 1, shift = self.page_shift, i
         cdef const Index* positions = self.positions
         cdef char** pages = column.pages.data()
-        cdef bint precise = self.precise
-        cdef char* row = at(self.out, k * self.stride, precise)
+        cdef bint is_float64 = self.is_float64
+        cdef char* row = at(self.out, k * self.stride, is_float64)
         # Scattered values defeat the processor's own prefetching.
         cdef CachedColumn* following = &self.columns[self.keys[min(k + 2, n - 1)]]
         cdef char** later = following.pages.data() if following.length > positions[n - 1] else pages
         for i in range(min(round_up(k + 1, MIRRORED_ROWS), n) if column.length > positions[n - 1] else 0):
-            prefetch(at(later[positions[i] >> shift], positions[i] & mask, precise))
-            put(row, i, get(pages[positions[i] >> shift], positions[i] & mask, precise), precise)
+            prefetch(at(later[positions[i] >> shift], positions[i] & mask, is_float64))
+            put(row, i, get(pages[positions[i] >> shift], positions[i] & mask, is_float64), is_float64)
         for i in range(n, self.stride):
-            put(row, i, 0, precise)
+            put(row, i, 0, is_float64)
 
     cdef int _missing_rows(self, Index task, char* scratch) except -1 nogil:
         cdef Index first = task * self.strip_rows, k
         cdef void** rows = <void**>scratch
         for k in range(<Index>self.missing.size()):
-            rows[k] = at(self.out, self.missing[k] * self.stride + first, self.precise)
+            rows[k] = at(self.out, self.missing[k] * self.stride + first, self.is_float64)
         return self._compute(
             self.ids + first, min(self.strip_rows, self.n_keys - first), rows, scratch + self._pointer_bytes()
         )
@@ -126,21 +130,21 @@ cdef class ColumnCache:
     cdef Index _scratch_bytes(self) noexcept nogil:
         """Pointers, then a tile with its own scratch."""
         return (
-            self._pointer_bytes() + self.sweep.lanes.padded * self.page_bytes
-            + round_up(self.sweep.rows.scratch_bytes(self.missing.size(), self.precise), 64)
+            self._pointer_bytes() + self.products.lanes.padded * self.page_bytes
+            + round_up(self.products.rows.scratch_bytes(self.missing.size(), self.is_float64), 64)
         )
 
     cdef int _compute(self, const Index* ids, Index n, void** columns, char* scratch) except -1 nogil:
         """Write the lanes' columns for these rows, and leave each pointer past what it received."""
-        cdef Index n_lanes = self.missing.size(), padded = self.sweep.lanes.padded, done = 0, count, k
+        cdef Index n_lanes = self.missing.size(), padded = self.products.lanes.padded, done = 0, count, k
         cdef Tile tile
         while n_lanes and done < n:
-            count = min(self.sweep.rows.task_rows, n - done)
+            count = min(self.products.rows.task_rows, n - done)
             tile = storing_tile(ids + done, count, n_lanes, scratch, padded)
-            self.sweep.rows.tile(self.sweep.lanes, &tile, scratch + padded * self.page_bytes)
-            loops(self.precise).transpose(scratch, padded, count, n_lanes, columns)
+            self.products.rows.tile(self.products.lanes, &tile, scratch + padded * self.page_bytes)
+            loops(self.is_float64).transpose(scratch, padded, count, n_lanes, columns)
             for k in range(n_lanes):
-                columns[k] = at(columns[k], count, self.precise)
+                columns[k] = at(columns[k], count, self.is_float64)
             done += count
         return 0
 
@@ -179,14 +183,14 @@ cdef class ColumnCache:
                 if self.columns[self.keys[k]].length == self.start:
                     self._extend(self.keys[k], self.end)
         cdef Index n_missing = self.missing.size()
-        sources.pack(self.sweep.lanes, self.missing_ids.data(), n_missing, self.precise, self.sweep.crew)
-        self.sweep.n_values += <double>n * n_missing
+        sources.pack(self.products.lanes, self.missing_ids.data(), n_missing, self.is_float64, self.products.pool)
+        self.products.n_values += <double>n * n_missing
         self.n_reused += <double>n * (self.n_keys - n_missing)
-        cdef Index padded = self.sweep.lanes.padded
-        return self.sweep.crew.run(
+        cdef Index padded = self.products.lanes.padded
+        return self.products.pool.run(
             _page_task, <void*>self, count_of(self.end, self.page_rows) - self.start // self.page_rows,
-            n * (self.sweep.rows.cost * padded + 0.3 * self.n_keys),
-            self._scratch_bytes() + n_missing * self.page_bytes, not self.sweep.rows.needs_gil,
+            n * (self.products.rows.cost * padded + 0.3 * self.n_keys),
+            self._scratch_bytes() + n_missing * self.page_bytes, not self.products.rows.needs_gil,
         )
 
     cdef int _page_task(self, Index task, char* scratch) except -1 nogil:
@@ -200,14 +204,14 @@ cdef class ColumnCache:
         for k in range(self.n_keys):
             column = &self.columns[self.keys[k]]
             if column.length > first:
-                pieces[k] = at(column.pages[page], first - corner, self.precise)
+                pieces[k] = at(column.pages[page], first - corner, self.is_float64)
             else:
                 pieces[k] = uncached
                 uncached += self.page_bytes
         for k in range(<Index>self.missing.size()):
             fresh[k] = pieces[self.missing[k]]
         self._compute(self.ids + first, n, fresh, scratch + self._pointer_bytes())
-        loops(self.precise).add_columns(<const void**>pieces, self.weights, self.n_keys, n, self.sums + first)
+        loops(self.is_float64).add_columns(<const void**>pieces, self.weights, self.n_keys, n, self.sums + first)
         return 0
 
     cdef void _catch_up(self, CachedColumn* column) noexcept nogil:
@@ -221,9 +225,9 @@ cdef class ColumnCache:
                 swap = self.swaps[k]
                 if swap.back < column.length:
                     front, back = column.pages[swap.front >> shift], column.pages[swap.back >> shift]
-                    value = get(front, swap.front & mask, self.precise)
-                    put(front, swap.front & mask, get(back, swap.back & mask, self.precise), self.precise)
-                    put(back, swap.back & mask, value, self.precise)
+                    value = get(front, swap.front & mask, self.is_float64)
+                    put(front, swap.front & mask, get(back, swap.back & mask, self.is_float64), self.is_float64)
+                    put(back, swap.back & mask, value, self.is_float64)
                 elif swap.front < column.length:
                     column.length = swap.front
         column.swaps_done = self.swaps.size()

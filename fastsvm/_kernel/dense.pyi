@@ -1,14 +1,14 @@
 from .._arrays import Array
-from .crew import Crew
-from .frame import Frame
+from .._native.pool import ThreadPool
 from .rows import FeatureRows
+from .transform import FeatureTransform
 
 class DenseRows(FeatureRows):
     def __init__(
         self,
         X: Array,
-        frame: Frame,
-        crew: Crew,
+        transform: FeatureTransform,
+        pool: ThreadPool,
         largest_norm: float | None = None,
-        keeps_single: bool = True,
+        keeps_float32: bool = True,
     ) -> None: ...

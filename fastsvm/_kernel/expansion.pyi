@@ -1,13 +1,13 @@
 from .._arrays import Array
-from .crew import Crew
-from .rows import FeatureRows, Rows
+from .._native.pool import ThreadPool
+from .rows import Rows
 
 class Expansion:
     n_outputs: int
     def __init__(
-        self, vectors: Rows, ids: Array, coefficients: Array, precise: bool, crew: Crew
+        self, vectors: Rows, ids: Array, coefficients: Array, is_float64: bool, pool: ThreadPool
     ) -> None: ...
-    def evaluate(self, queries: Rows, ids: Array | None, crew: Crew) -> Array: ...
+    def evaluate(self, queries: Rows, ids: Array | None, pool: ThreadPool) -> Array: ...
 
 class GroupedExpansion(Expansion):
     def __init__(
@@ -17,10 +17,8 @@ class GroupedExpansion(Expansion):
         coefficients: Array,
         sizes: list[int],
         outputs: Array,
-        precise: bool,
-        crew: Crew,
+        is_float64: bool,
+        pool: ThreadPool,
     ) -> None: ...
 
-def exposures(rows: Rows) -> Array: ...
-def error_factors(queries: FeatureRows) -> Array: ...
-def error_sizes(vectors: FeatureRows) -> Array: ...
+def linear_products(X: Array, weights: Array, pool: ThreadPool) -> Array: ...

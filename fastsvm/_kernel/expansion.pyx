@@ -4,24 +4,19 @@ Each row's sum has a fixed order, so its score does not depend on the other rows
 """
 
 cimport cython
-from libc.float cimport FLT_EPSILON
-from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
+from libc.math cimport frexp, ldexp
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
 import numpy as np
 
-from .crew cimport Crew
-from .loops cimport (
-    DOT, EXP_ABS, EXP_DOT, EXP_OVERLAP, EXP_SQUARE, SUMMED_LANES, TANH, Index, Tile, at, count_of, loops, put, round_up
-)
-from .memory cimport Buffer, doubles, indices
-from .rows cimport FeatureRows, Lanes, Rows
-from .sweep cimport Sweep, storing_tile
+from .._native.loops cimport DOT, Index, Tile, at, count_of, loops, put, round_up
+from .._native.memory cimport Buffer, doubles, indices, reals
+from .._native.pool cimport ThreadPool
+from .products cimport KernelProducts, storing_tile
+from .rows cimport RUN_LANES, Lanes, Rows
 
-# Coefficients within a class share a sign, so a long float32 sum of them would lose digits.
-cdef Index RUN_LANES = 96
-cdef Index STRIP_ROWS = 48
+cdef Index STRIP_ROWS = 48, LINEAR_ROWS = 256  # in one task
 
 
 cdef struct Run:
@@ -43,23 +38,23 @@ cdef class Expansion:
 
     cdef Rows vectors
     cdef list batches
-    cdef bint precise
+    cdef bint is_float64
     cdef readonly Index n_outputs
 
-    def __init__(self, Rows vectors not None, ids, coefficients, bint precise, Crew crew not None):
+    def __init__(self, Rows vectors not None, ids, coefficients, bint is_float64, ThreadPool pool not None):
         cdef Index n = len(ids), first
         cdef const Index* rows = indices(ids, n)
         cdef const double* weights = doubles(coefficients, n)
         cdef Lanes lanes
-        self.vectors, self.precise, self.batches, self.n_outputs = vectors, precise, [], 1
+        self.vectors, self.is_float64, self.batches, self.n_outputs = vectors, is_float64, [], 1
         for first in range(0, n, vectors.lane_batch):
             lanes = Lanes()
-            vectors.pack(lanes, rows + first, min(vectors.lane_batch, n - first), precise, crew)
+            vectors.pack(lanes, rows + first, min(vectors.lane_batch, n - first), is_float64, pool)
             if weights:
                 lanes.weigh(weights + first)
             self.batches.append(lanes)
 
-    def evaluate(self, Rows queries not None, ids, Crew crew not None):
+    def evaluate(self, Rows queries not None, ids, ThreadPool pool not None):
         """The sums for the rows `ids` of `queries`, or for all, with a column for each output."""
         cdef Index n = queries.n_rows if ids is None else len(ids), k
         cdef vector[Index] every
@@ -68,16 +63,16 @@ cdef class Expansion:
             every.push_back(k)
         if n:
             self.add_sums(
-                queries, every.data() if ids is None else indices(ids, n), n, doubles(sums, n * self.n_outputs), crew
+                queries, every.data() if ids is None else indices(ids, n), n, doubles(sums, n * self.n_outputs), pool
             )
         return sums
 
-    cdef int add_sums(self, Rows queries, const Index* ids, Index n, double* out, Crew crew) except -1:
-        cdef Sweep sweep = Sweep(queries, crew)
+    cdef int add_sums(self, Rows queries, const Index* ids, Index n, double* out, ThreadPool pool) except -1:
+        cdef KernelProducts products = KernelProducts(queries, pool)
         cdef Lanes lanes
         for lanes in self.batches:
             with nogil:
-                sweep.add_lanes(ids, n, lanes, out)
+                products.add_lanes(ids, n, lanes, out)
         return 0
 
 
@@ -96,9 +91,11 @@ cdef class GroupedExpansion(Expansion):
     cdef Index depth, padded
     cdef double factor
 
-    def __init__(self, Rows vectors not None, ids, coefficients, sizes, outputs, bint precise, Crew crew not None):
-        super().__init__(vectors, ids, None, precise, crew)
-        cdef Index n = len(ids), width = loops(precise).dense_width, first = 0, group, end = 0, lane, c, corner
+    def __init__(
+        self, Rows vectors not None, ids, coefficients, sizes, outputs, bint is_float64, ThreadPool pool not None
+    ):
+        super().__init__(vectors, ids, None, is_float64, pool)
+        cdef Index n = len(ids), width = loops(is_float64).dense_width, first = 0, group, end = 0, lane, c, corner
         cdef int exponent
         cdef double weight
         cdef Run run
@@ -109,7 +106,7 @@ cdef class GroupedExpansion(Expansion):
         frexp(np.abs(coefficients).max(initial=0), &exponent)
         self.factor, self.panels = ldexp(1, exponent), Buffer()
         cdef const double* weights = doubles(coefficients, self.depth * n)
-        cdef char* panels = self.panels.reserve(n * self.padded * loops(precise).itemsize)
+        cdef char* panels = self.panels.reserve(n * self.padded * loops(is_float64).itemsize)
         for group in range(len(sizes)):
             end += sizes[group]
             while first < end:
@@ -121,10 +118,10 @@ cdef class GroupedExpansion(Expansion):
                     corner = run.coefficients + c // width * width * run.count + c % width
                     for lane in range(run.count):
                         weight = weights[c * n + first + lane] / self.factor if c < self.depth else 0
-                        put(panels, corner + lane * width, weight, precise)
+                        put(panels, corner + lane * width, weight, is_float64)
                 first += run.count
 
-    cdef int add_sums(self, Rows queries, const Index* ids, Index n, double* out, Crew crew) except -1:
+    cdef int add_sums(self, Rows queries, const Index* ids, Index n, double* out, ThreadPool pool) except -1:
         cdef Index task_rows = queries.task_rows if queries.needs_gil else min(queries.task_rows, STRIP_ROWS)
         cdef Job job = Job(<void*>self, <void*>queries, NULL, ids, n, min(task_rows, n), 0, 0, out)
         cdef Index batch
@@ -134,11 +131,11 @@ cdef class GroupedExpansion(Expansion):
             while job.end_run < <Index>self.runs.size() and self.runs[job.end_run].batch == batch:
                 job.end_run += 1
             with nogil:
-                crew.run(
+                pool.run(
                     _evaluate_strip, &job, count_of(n, job.task_rows),
-                    (queries.value_cost(self.precise) + 0.03 * self.padded) * n * lanes.padded,
+                    (queries.value_cost(self.is_float64) + 0.03 * self.padded) * n * lanes.padded,
                     8 * (job.task_rows * (lanes.padded + 16) + 2 * STRIP_ROWS * self.padded)
-                    + queries.scratch_bytes(lanes.count, self.precise), not queries.needs_gil,
+                    + queries.scratch_bytes(lanes.count, self.is_float64), not queries.needs_gil,
                 )
         return 0
 
@@ -151,12 +148,12 @@ cdef class GroupedExpansion(Expansion):
         cdef double* sums = <double*>products + STRIP_ROWS * self.padded
         cdef Index r, c
         tile.form, tile.n_features, tile.values, tile.row_stride = (
-            DOT, run.count, at(values, run.first, self.precise), stride
+            DOT, run.count, at(values, run.first, self.is_float64), stride
         )
-        tile.panels = at(self.panels.data, run.coefficients, self.precise)
+        tile.panels = at(self.panels.data, run.coefficients, self.is_float64)
         tile.lane_offsets = tile.row_offsets = self.zeros.data()
-        loops(self.precise).dense_tile(&tile)
-        loops(self.precise).add_columns(<const void**>&products, &self.factor, 1, n_rows * self.padded, sums)
+        loops(self.is_float64).dense_tile(&tile)
+        loops(self.is_float64).add_columns(<const void**>&products, &self.factor, 1, n_rows * self.padded, sums)
         if run.ends_sum:
             for r in range(n_rows):
                 for c in range(self.depth):
@@ -179,7 +176,7 @@ cdef int _evaluate_strip(void* context, Index task, char* scratch) except -1 nog
         for k in range(job.first_run, job.end_run):
             (<GroupedExpansion>job.expansion)._weigh(
                 (<GroupedExpansion>job.expansion).runs[k], at(
-                    scratch, done * stride, (<Lanes>job.lanes).precise
+                    scratch, done * stride, (<Lanes>job.lanes).is_float64
                 ), stride,
                 min(STRIP_ROWS, n_rows - done), products,
                 job.out + (first + done) * (<GroupedExpansion>job.expansion).n_outputs,
@@ -188,55 +185,33 @@ cdef int _evaluate_strip(void* context, Index task, char* scratch) except -1 nog
     return 0
 
 
-def exposures(Rows rows not None):
-    """Each row's share in the float32 error of its kernel values."""
-    cdef Index row
-    shares = np.empty(rows.n_rows)
-    cdef double* out = doubles(shares, rows.n_rows)
-    for row in range(rows.n_rows):
-        out[row] = rows.exposure(row, False)
-    return shares
+cdef struct Products:
+    const char* rows
+    bint is_double
+    const double* weights
+    const double* zeros
+    double* out
+    Index n_rows, n_features, n_scores
 
 
-def error_factors(FeatureRows queries not None):
-    """For each row x, a g such that float32 moves Σ c·K(x, z) by at most g · Σ |c| · error_size(z).
-
-    This is a worst case, so it holds however the roundings line up. docs/maths.md derives it.
-    """
-    factors = np.empty(queries.n_rows)
-    cdef double* out = doubles(factors, queries.n_rows)
-    # Those of a coefficient and of the longest run of additions in float32, then of the kernel's function.
-    cdef double summing = max(RUN_LANES, SUMMED_LANES // loops(False).vector_width) + 8 + 8
-    cdef double norm, n_roundings, in_value, size
-    cdef Index row
-    for row in range(queries.n_rows):
-        norm, n_roundings, size = queries.norms[row], queries.n_terms(row) + 6, 1
-        # A far vector's exponent has a large error, but its value falls faster than that grows.
-        if queries.form == EXP_DOT:
-            in_value = 0.35 * n_roundings * (2 * sqrt(norm) + 1.1) ** 2
-        elif queries.form == EXP_SQUARE:
-            in_value = 1.1 * sqrt(norm) + 0.4 * n_roundings
-        elif queries.form == EXP_ABS:
-            in_value = 1.4 * norm + 0.4 * n_roundings
-        elif queries.form == EXP_OVERLAP:
-            in_value = 2.1 * n_roundings * (2 * norm + 0.6)
-        else:
-            in_value, size = max(queries.degree, 1) * n_roundings, _error_size(queries, row)
-        # The bound is of the first order. Past a hundredth, the higher orders would count.
-        out[row] = 0.51 * FLT_EPSILON * (in_value + summing) * size if FLT_EPSILON * in_value < 0.02 else INFINITY
-    return factors
+def linear_products(X, weights, ThreadPool pool not None):
+    """X @ weights.T for contiguous arrays, with each row's result independent of the others."""
+    cdef Index n = X.shape[0], d = X.shape[1], k = weights.shape[0]
+    products, zeros = np.empty((n, k)), np.zeros(d)
+    cdef Products job = Products(
+        reals(X, n * d), X.itemsize == 8, doubles(weights, k * d), doubles(zeros, d), doubles(products, n * k), n, d, k
+    )
+    with nogil:
+        pool.run(_multiply_by_weights, &job, count_of(n, LINEAR_ROWS), n * k * (3 + 0.3 * d), 0)
+    return products
 
 
-def error_sizes(FeatureRows vectors not None):
-    """Each vector's factor in the bound of `error_factors`."""
-    sizes = np.empty(vectors.n_rows)
-    cdef double* out = doubles(sizes, vectors.n_rows)
-    cdef Index row
-    for row in range(vectors.n_rows):
-        out[row] = _error_size(vectors, row)
-    return sizes
-
-
-cdef double _error_size(FeatureRows rows, Index row) noexcept nogil:
-    # The least size covers products that underflow, and the sigmoid's argument does not saturate.
-    return max(sqrt(rows.norms[row] + fabs(rows.coef0)) if rows.form == TANH else rows.magnitude(row), 1e-12)
+cdef int _multiply_by_weights(void* context, Index task, char* scratch) except -1 nogil:
+    cdef Products job = (<Products*>context)[0]
+    cdef Index row, hyperscore, d = job.n_features
+    for row in range(task * LINEAR_ROWS, min((task + 1) * LINEAR_ROWS, job.n_rows)):
+        for hyperscore in range(job.n_scores):
+            job.out[row * job.n_scores + hyperscore] = loops(job.is_double).dot(
+                at(job.rows, row * d, job.is_double), job.zeros, job.weights + hyperscore * d, d
+            )
+    return 0

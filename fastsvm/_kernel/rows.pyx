@@ -2,21 +2,23 @@
 
 A tile holds the kernel values between some *streamed* rows, named by their ids, and a batch of rows
 packed into *lanes*. Subsets are therefore lists of ids, and the rows are stored once.
-
-Rounding model: a computed K(i, j) is off by about exposure(i) * magnitude(j) at most.
 """
 
 cimport cython
-from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, frexp, ldexp, pow, sqrt
 from libc.string cimport memset
 
-from .loops cimport (
-    DOT, DOUBLE_COST, EXP_ABS, EXP_DOT, EXP_OVERLAP, EXP_SQUARE, POWER, TANH, put, round_up
-)
+import numpy as np
 
-# A cached value costs about 0.8 ns to store and 0.2 ns for each use.
-cdef double CACHED_COST = 1.5
+from .._native.costs cimport CACHING_COST, FLOAT64_COST
+from .._native.loops cimport (
+    DOT, EXP_ABS, EXP_DOT, EXP_OVERLAP, EXP_SQUARE, POWER, SUMMED_LANES, TANH, Form, Index, Tile, loops, put, round_up
+)
+from .._native.memory cimport Buffer, doubles
+from .._native.pool cimport ThreadPool
+from .errors cimport ESTIMATE_OVER_TYPICAL, value_error, worst_error
+
+cdef dict FORMS = {"dot": DOT, "power": POWER, "tanh": TANH, "exp": EXP_DOT}
 
 
 @cython.final
@@ -38,7 +40,7 @@ cdef class Lanes:
         frexp(largest, &exponent)
         self.factor = ldexp(1, exponent)
         for lane in range(self.padded):
-            put(coefficients, lane, weights[lane] / self.factor if lane < self.count else 0, self.precise)
+            put(coefficients, lane, weights[lane] / self.factor if lane < self.count else 0, self.is_float64)
         return 0
 
 
@@ -51,32 +53,41 @@ cdef class Rows:
         sizes = sorted([self.magnitude(row) for row in range(0, self.n_rows, 1 + self.n_rows // 31)])
         return (sizes[len(sizes) // 2] or sizes[len(sizes) - 1] or 1.0) ** 2
 
-    cdef int pack(self, Lanes lanes, const Index* ids, Index count, bint precise, Crew crew) except -1 nogil:
-        lanes.ids.assign(ids, ids + count)
-        lanes.count, lanes.padded = count, round_up(count, self.lane_width(precise))
-        lanes.precise, lanes.source = precise, <void*>self
-        return self.fill_lanes(lanes, crew)
+    def typical_error(self):
+        """The error that a kernel value of magnitude 1 usually has in float32."""
+        cdef double total = 0
+        cdef Index row
+        for row in range(self.n_rows):
+            total += self.error_bound(row, False)
+        return total / self.n_rows / ESTIMATE_OVER_TYPICAL
 
-    cdef Index lane_width(self, bint precise) noexcept nogil:
+    cdef int pack(self, Lanes lanes, const Index* ids, Index count, bint is_float64, ThreadPool pool) except -1 nogil:
+        lanes.ids.assign(ids, ids + count)
+        lanes.count, lanes.padded = count, round_up(count, self.lane_width(is_float64))
+        lanes.is_float64, lanes.source = is_float64, <void*>self
+        return self.fill_lanes(lanes, pool)
+
+    cdef Index lane_width(self, bint is_float64) noexcept nogil:
         return 1
 
-    cdef int fill_lanes(self, Lanes lanes, Crew crew) except -1 nogil:
+    cdef int fill_lanes(self, Lanes lanes, ThreadPool pool) except -1 nogil:
         return 0
 
-    cdef Index scratch_bytes(self, Index n_lanes, bint precise) noexcept nogil:
+    cdef Index scratch_bytes(self, Index n_lanes, bint is_float64) noexcept nogil:
         return 0
 
     cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil:
         """Evaluate a tile whose ids, sizes and destination are set."""
         return 0
 
-    cdef double value_cost(self, bint precise) noexcept nogil:
-        return DOUBLE_COST * self.cost if precise and self.has_single else self.cost
+    cdef double value_cost(self, bint is_float64) noexcept nogil:
+        return FLOAT64_COST * self.cost if is_float64 and self.has_float32 else self.cost
 
-    cdef double exposure(self, Index row, bint precise) noexcept nogil:
+    cdef double error_bound(self, Index row, bint is_float64) noexcept nogil:
+        """The estimate of `value_error` in errors.pxd."""
         return 0
 
-    cdef double largest_exposure(self, bint precise) noexcept nogil:
+    cdef double largest_error_bound(self, bint is_float64) noexcept nogil:
         return INFINITY
 
     cdef double magnitude(self, Index row) noexcept nogil:
@@ -87,17 +98,15 @@ cdef class Rows:
 cdef class FeatureRows(Rows):
     """Rows of features under a built-in kernel. `norms` are those of the shifted, scaled rows."""
 
-    cdef int adopt(self, frame, Index n_rows) except -1:
-        kernel = frame.kernel
-        self.frame, self.n_rows, self.scale = frame, n_rows, frame.scale
-        self.form = {"linear": DOT, "poly": POWER, "sigmoid": TANH}.get(kernel.name, EXP_DOT)
-        self.manhattan = kernel.name == "laplacian"
-        self.degree = kernel.degree if self.form == POWER else 1
-        self.coef0 = kernel.coef0 if self.form in (POWER, TANH) else 0
+    cdef int adopt(self, transform, Index n_rows) except -1:
+        kernel = transform.kernel
+        self.transform, self.n_rows, self.scale = transform, n_rows, transform.scale
+        self.form, self.manhattan = FORMS[kernel.type.tile], kernel.type.distance == 1
+        self.degree = kernel.degree if "degree" in kernel.type.parameters else 1
+        self.coef0 = kernel.coef0 if "coef0" in kernel.type.parameters else 0
         self.norms.resize(n_rows)
-        self.cost, self.worth_caching = frame.cost, frame.cost >= CACHED_COST
-        # The errors of a long sum partly cancel; the constant covers the kernel's function.
-        self.roundings = 4 + sqrt(frame.terms)
+        self.cost, self.worth_caching = transform.cost, transform.cost >= CACHING_COST
+        self.typical_terms = transform.terms
         return 0
 
     cdef void measure(self) noexcept:
@@ -107,20 +116,20 @@ cdef class FeatureRows(Rows):
                 self.farthest_row = row
                 self.largest_norm = self.norms[row] if self.norms[row] == self.norms[row] else INFINITY
 
-    cdef double largest_exposure(self, bint precise) noexcept nogil:
-        return self.exposure(self.farthest_row, precise)
+    cdef double largest_error_bound(self, bint is_float64) noexcept nogil:
+        return self.error_bound(self.farthest_row, is_float64)
 
-    cdef void write_offsets(self, const Index* ids, Index n, bint precise, char* out) noexcept nogil:
+    cdef void write_offsets(self, const Index* ids, Index n, bint is_float64, char* out) noexcept nogil:
         cdef double slope = -0.5 if self.form == EXP_DOT else -1 if self.form == EXP_OVERLAP else 0
         cdef Index k
         for k in range(n):
-            put(out, k, slope * self.norms[ids[k]] if slope else 0.5 * self.coef0, precise)
+            put(out, k, slope * self.norms[ids[k]] if slope else 0.5 * self.coef0, is_float64)
 
     cdef int reserve_lanes(self, Lanes lanes) except -1 nogil:
         cdef char* offsets = lanes.offsets.reserve(8 * lanes.padded)
         memset(offsets, 0, 8 * lanes.padded)
-        self.write_offsets(lanes.ids.data(), lanes.count, lanes.precise, offsets)
-        lanes.panels.reserve(lanes.padded * self.n_features * (8 if lanes.precise else 4))
+        self.write_offsets(lanes.ids.data(), lanes.count, lanes.is_float64, offsets)
+        lanes.panels.reserve(lanes.padded * self.n_features * (8 if lanes.is_float64 else 4))
         return 0
 
     cdef Index n_terms(self, Index row) noexcept nogil:
@@ -128,20 +137,37 @@ cdef class FeatureRows(Rows):
         return self.n_features
 
     cdef void describe(self, Lanes lanes, Tile* tile, char* row_offsets) noexcept nogil:
-        self.write_offsets(tile.ids, tile.n_rows, lanes.precise, row_offsets)
+        self.write_offsets(tile.ids, tile.n_rows, lanes.is_float64, row_offsets)
         tile.form, tile.degree, tile.n_features = self.form, self.degree, self.n_features
         tile.panels, tile.lane_offsets = lanes.panels.data, lanes.offsets.data
         tile.row_offsets = row_offsets
 
-    cdef double exposure(self, Index row, bint precise) noexcept nogil:
-        cdef double unit = self.roundings * (DBL_EPSILON if precise else FLT_EPSILON)
-        cdef double norm = self.norms[row]
-        # Under an exponential only near rows count, and their norms are close to this row's.
-        if self.form == EXP_SQUARE or self.form == EXP_ABS:
-            return unit if precise else unit * (1 + (norm if self.manhattan else sqrt(norm)) / 4)
-        if self.form == EXP_DOT or self.form == EXP_OVERLAP:
-            return unit * (1 + norm / 3)
-        return unit * max(self.degree, 1) * self.magnitude(row)
+    cdef double error_bound(self, Index row, bint is_float64) noexcept nogil:
+        cdef bint is_exponential = self.form != DOT and self.form != POWER and self.form != TANH
+        cdef double size = 0 if is_exponential else max(self.degree, 1) * self.magnitude(row)
+        # Sparse rows under the Laplacian kernel use EXP_SQUARE's tile for the differences of EXP_ABS.
+        cdef Form form = EXP_ABS if self.form == EXP_SQUARE and self.manhattan else self.form
+        return value_error(form, self.norms[row], self.typical_terms, size, is_float64)
+
+    def error_sizes(self):
+        """Each row's size in the bound of `worst_error`."""
+        sizes = np.empty(self.n_rows)
+        cdef double* out = doubles(sizes, self.n_rows)
+        cdef Index row
+        for row in range(self.n_rows):
+            # The sigmoid's argument does not saturate, and the least size covers products that underflow.
+            out[row] = sqrt(self.norms[row] + fabs(self.coef0)) if self.form == TANH else self.magnitude(row)
+            out[row] = max(out[row], 1e-12)
+        return sizes
+
+    def error_factors(self):
+        """For each row x, the g for which float32 moves Σ c·K(x, z) by at most g · Σ |c| · size(z)."""
+        factors = self.error_sizes()
+        cdef double* out = doubles(factors, self.n_rows)
+        cdef Index n_summed = max(RUN_LANES, SUMMED_LANES // loops(False).vector_width), row
+        for row in range(self.n_rows):
+            out[row] *= worst_error(self.form, self.norms[row], self.n_terms(row), self.degree, n_summed)
+        return factors
 
     cdef double magnitude(self, Index row) noexcept nogil:
         cdef double square = self.norms[row] + fabs(self.coef0)

@@ -1,11 +1,15 @@
 from .._arrays import Array, Matrix
-from .crew import Crew
-from .frame import Frame
+from .._native.pool import ThreadPool
 from .rows import FeatureRows
+from .transform import FeatureTransform
 
 class SparseRows(FeatureRows):
     def __init__(
-        self, X: Matrix, frame: Frame, crew: Crew, largest_norm: float | None = None
+        self,
+        X: Matrix,
+        transform: FeatureTransform,
+        pool: ThreadPool,
+        largest_norm: float | None = None,
     ) -> None: ...
 
-def compress(X: Array, crew: Crew) -> tuple[Array, Array, Array]: ...
+def compress(X: Array, pool: ThreadPool) -> tuple[Array, Array, Array]: ...

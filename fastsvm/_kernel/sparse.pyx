@@ -14,19 +14,20 @@ from libcpp.vector cimport vector
 
 import numpy as np
 
-from .crew cimport Crew
-from .loops cimport (
+from .._native.loops cimport (
     EXP_DOT, EXP_OVERLAP, EXP_SQUARE, MAX_SPARSE_ROWS, Index, Tile, at, count_of, get, loops, prefetch, put, round_up
 )
-from .memory cimport address, elements, reals
+from .._native.memory cimport address, elements, reals
+from .._native.pool cimport ThreadPool
 from .rows cimport FeatureRows, Lanes, Span
+
 
 ctypedef fused real:
     float
     double
 
 # Float32 loses the exponent past the first squared norm, and float64 nine digits past the second.
-cdef double SINGLE_NORM = 1e4, CANCELLING_NORM = 1e6
+cdef double FLOAT32_NORM = 1e4, CANCELLING_NORM = 1e6
 cdef Index LANE_BYTES = 16 << 20, SORTED_ROWS = 256
 cdef Index BAND_FEATURES = 160  # 40 KB of a panel, of which the rarer features are seldom read
 
@@ -38,33 +39,33 @@ cdef class SparseRows(FeatureRows):
     cdef Index* bounds  # for each row, where each band of common features starts, and their end
     cdef Index n_bands, band_width
     cdef int32_t* columns
-    cdef float* single
-    cdef double* exact
+    cdef float* float32_values
+    cdef double* float64_values
     cdef Index n_rare
     cdef bint merges
-    cdef vector[double] unseen  # each row's share of its norm from features outside the frame
+    cdef vector[double] unseen  # each row's share of its norm from features outside the transform
     # The input, while it is being sorted.
     cdef const char* given_values
     cdef bint given_double
     cdef const int32_t* given_columns
     cdef const int32_t* places
 
-    def __init__(self, X, frame, Crew crew not None, largest_norm=None):
+    def __init__(self, X, transform, ThreadPool pool not None, largest_norm=None):
         """X is canonical CSR, already shifted."""
         cdef Index n = X.shape[0], nnz = X.indptr[n]
-        self.adopt(frame, n)
-        self.places, self.n_features = <int32_t*>elements(frame.places, X.shape[1], "il", 4), frame.n_common
-        self.n_rare = frame.n_places - frame.n_common
+        self.adopt(transform, n)
+        self.places, self.n_features = <int32_t*>elements(transform.places, X.shape[1], "il", 4), transform.n_common
+        self.n_rare = transform.n_places - transform.n_common
         # Bands pay only while each holds enough of a row's terms to outweigh changing band.
-        self.n_bands = max(1, min(count_of(self.n_features, BAND_FEATURES), <Index>int(frame.common_terms / 12)))
+        self.n_bands = max(1, min(count_of(self.n_features, BAND_FEATURES), <Index>int(transform.common_terms / 12)))
         self.band_width = count_of(self.n_features, self.n_bands)
-        self.arrays = starts, bounds, columns, single, exact = (
+        self.arrays = starts, bounds, columns, float32_values, float64_values = (
             np.array(X.indptr, np.intp), np.empty((n, self.n_bands + 1), np.intp), np.empty(nnz, np.int32),
             np.empty(nnz, np.float32), np.empty(nnz),
         )
         self.starts, self.bounds = <Index*>address(starts), <Index*>address(bounds)
         self.columns = <int32_t*>address(columns)
-        self.single, self.exact = <float*>address(single), <double*>address(exact)
+        self.float32_values, self.float64_values = <float*>address(float32_values), <double*>address(float64_values)
         self.given_values, self.given_double = reals(X.data, nnz), X.data.itemsize == 8
         given_columns = np.ascontiguousarray(X.indices, np.int32)
         self.given_columns = <int32_t*>address(given_columns)
@@ -72,19 +73,19 @@ cdef class SparseRows(FeatureRows):
         self.task_rows = MAX_SPARSE_ROWS
         self.lane_batch = max(1, min(8, LANE_BYTES // (2048 * max(self.n_features, 1)))) * 128
         with nogil:
-            crew.run(_sort_some, <void*>self, count_of(n, SORTED_ROWS), 4.0 * nnz, 0)
+            pool.run(_sort_some, <void*>self, count_of(n, SORTED_ROWS), 4.0 * nnz, 0)
         self.measure()
         self.choose_arithmetic(self.largest_norm if largest_norm is None else largest_norm)
 
     def choose_arithmetic(self, double largest_norm):
         """Settle the form and the precisions for rows that meet others of at most this norm."""
-        self.has_single = self.frame.allows_single(largest_norm)
-        if self.frame.kernel.is_stationary:
-            self.has_single = largest_norm <= SINGLE_NORM
+        self.has_float32 = self.transform.allows_float32(largest_norm)
+        if self.transform.kernel.type.distance:
+            self.has_float32 = largest_norm <= FLOAT32_NORM
             self.merges = largest_norm > CANCELLING_NORM
             self.form = EXP_SQUARE if self.merges else EXP_OVERLAP if self.manhattan else EXP_DOT
         if self.merges:
-            self.cost, self.worth_caching = 6.0 * self.frame.terms + 5, True
+            self.cost, self.worth_caching = 6.0 * self.transform.terms + 5, True
 
     cdef void sort_row(self, Index row) noexcept nogil:
         """Renumber a row's features and put the common ones first; unseen ones become zeros."""
@@ -109,8 +110,8 @@ cdef class SparseRows(FeatureRows):
             to = common if place < self.n_features else rare
             common += place < self.n_features
             rare += place >= self.n_features
-            self.columns[to], self.exact[to] = place, self.scale * value
-            self.single[to] = <float>self.exact[to]
+            self.columns[to], self.float64_values[to] = place, self.scale * value
+            self.float32_values[to] = <float>self.float64_values[to]
         self.norms[row] = norm
         cdef Index* bounds = self.bounds + row * (self.n_bands + 1)
         bounds[0], bounds[self.n_bands] = self.starts[row], common
@@ -128,29 +129,29 @@ cdef class SparseRows(FeatureRows):
     cdef inline Index common_end(self, Index row) noexcept nogil:
         return self.bounds[row * (self.n_bands + 1) + self.n_bands]
 
-    cdef Index lane_width(self, bint precise) noexcept nogil:
-        return loops(precise).sparse_width
+    cdef Index lane_width(self, bint is_float64) noexcept nogil:
+        return loops(is_float64).sparse_width
 
-    cdef int fill_lanes(self, Lanes lanes, Crew crew) except -1 nogil:
-        cdef Index width = self.lane_width(lanes.precise), last = lanes.count - 1, lane, k
-        cdef bint precise = lanes.precise
-        cdef const void* values = <void*>self.exact if precise else <void*>self.single
+    cdef int fill_lanes(self, Lanes lanes, ThreadPool pool) except -1 nogil:
+        cdef Index width = self.lane_width(lanes.is_float64), last = lanes.count - 1, lane, k
+        cdef bint is_float64 = lanes.is_float64
+        cdef const void* values = <void*>self.float64_values if is_float64 else <void*>self.float32_values
         cdef char* corner
-        cdef Index n_bytes = lanes.padded * self.n_features * loops(lanes.precise).itemsize
+        cdef Index n_bytes = lanes.padded * self.n_features * loops(lanes.is_float64).itemsize
         self.reserve_lanes(lanes)
         memset(lanes.panels.data, 0, n_bytes)
         for lane in range(lanes.count):
             prefetch(self.bounds + lanes.ids[min(lane + 8, last)] * (self.n_bands + 1))
             k = self.common_start(lanes.ids[min(lane + 4, last)])
             prefetch(self.columns + k)
-            prefetch(at(values, k, precise))
-            corner = at(lanes.panels.data, (lane & -width) * self.n_features + (lane & width - 1), precise)
+            prefetch(at(values, k, is_float64))
+            corner = at(lanes.panels.data, (lane & -width) * self.n_features + (lane & width - 1), is_float64)
             for k in range(self.common_start(lanes.ids[lane]), self.common_end(lanes.ids[lane])):
-                if get(values, k, precise) != 0:
-                    put(corner, self.columns[k] * width, get(values, k, precise), precise)
+                if get(values, k, is_float64) != 0:
+                    put(corner, self.columns[k] * width, get(values, k, is_float64), is_float64)
         if self.n_rare:
             self.index_rare_features(lanes)
-        return crew.spend(0.1 * n_bytes + 100.0 * lanes.count)
+        return pool.count_work(0.1 * n_bytes + 100.0 * lanes.count)
 
     cdef int index_rare_features(self, Lanes lanes) except -1 nogil:
         """A counting sort that touches only the features present, since there may be millions."""
@@ -177,32 +178,32 @@ cdef class SparseRows(FeatureRows):
             for k in range(self.common_end(lanes.ids[lane]), self.starts[lanes.ids[lane] + 1]):
                 span = &lanes.spans[self.columns[k] - self.n_features]
                 lanes.rare_lanes[span.end] = <int32_t>lane
-                put(lanes.rare_values.data, span.end, self.exact[k], lanes.precise)
+                put(lanes.rare_values.data, span.end, self.float64_values[k], lanes.is_float64)
                 span.end += 1
         return 0
 
-    cdef Index scratch_bytes(self, Index n_lanes, bint precise) noexcept nogil:
-        cdef Index padded = round_up(n_lanes, self.lane_width(precise))
+    cdef Index scratch_bytes(self, Index n_lanes, bint is_float64) noexcept nogil:
+        cdef Index padded = round_up(n_lanes, self.lane_width(is_float64))
         return 8 * self.task_rows * (1 + padded if self.n_rare or self.merges else 1)
 
     cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil:
         cdef char* partial = scratch + 8 * self.task_rows
         self.describe(lanes, tile, scratch)
-        tile.values = <void*>self.exact if lanes.precise else <void*>self.single
+        tile.values = <void*>self.float64_values if lanes.is_float64 else <void*>self.float32_values
         tile.bounds, tile.n_bands, tile.row_stride = self.bounds, self.n_bands, self.n_bands + 1
         tile.columns = self.columns
         tile.partial, tile.partial_stride = NULL, lanes.padded
         if self.n_rare or self.merges:
             tile.partial = partial
-            memset(partial, 0, tile.n_rows * lanes.padded * loops(lanes.precise).itemsize)
+            memset(partial, 0, tile.n_rows * lanes.padded * loops(lanes.is_float64).itemsize)
         if self.merges:
             self.merge_exponents(<SparseRows>lanes.source, lanes, tile, <double*>partial)
             tile.form, tile.n_features = EXP_DOT, 0
-        elif self.n_rare and lanes.precise:
-            _add_rare_terms(self, lanes, tile, self.exact, <double*>partial)
+        elif self.n_rare and lanes.is_float64:
+            _add_rare_terms(self, lanes, tile, self.float64_values, <double*>partial)
         elif self.n_rare:
-            _add_rare_terms(self, lanes, tile, self.single, <float*>partial)
-        loops(lanes.precise).sparse_tile(tile)
+            _add_rare_terms(self, lanes, tile, self.float32_values, <float*>partial)
+        loops(lanes.is_float64).sparse_tile(tile)
         return 0
 
     cdef void merge_exponents(self, SparseRows other, Lanes lanes, Tile* tile, double* out) noexcept nogil:
@@ -224,12 +225,12 @@ cdef class SparseRows(FeatureRows):
         cdef double total = 0, gap
         cdef bint mine, theirs
         while i < i_end or j < j_end:
-            if i < i_end and self.exact[i] == 0:  # an unseen feature, which borrows another's number
+            if i < i_end and self.float64_values[i] == 0:  # an unseen feature, which borrows another's number
                 i += 1
                 continue
             mine = j == j_end or i < i_end and self.columns[i] <= other.columns[j]
             theirs = i == i_end or j < j_end and other.columns[j] <= self.columns[i]
-            gap = (self.exact[i] if mine else 0) - (other.exact[j] if theirs else 0)
+            gap = (self.float64_values[i] if mine else 0) - (other.float64_values[j] if theirs else 0)
             total += fabs(gap) if self.manhattan else gap * gap
             i += mine
             j += theirs
@@ -298,16 +299,16 @@ cdef int _compress_some(void* context, Index task, char* scratch) except -1 nogi
     return 0
 
 
-def compress(X, Crew crew):
+def compress(X, ThreadPool pool):
     """The CSR parts of a C-contiguous float array, some ten times sooner than SciPy finds them."""
     cdef Index n = X.shape[0], d = X.shape[1]
     starts = np.zeros(n + 1, np.intp)
     cdef Compression job = Compression(reals(X, n * d), X.itemsize == 8, n, d, <Index*>address(starts), NULL, NULL)
     with nogil:
-        crew.run(_compress_some, &job, count_of(n, SORTED_ROWS), 0.5 * n * d, 0)
+        pool.run(_compress_some, &job, count_of(n, SORTED_ROWS), 0.5 * n * d, 0)
     np.cumsum(starts, out=starts)
     values, columns = np.empty(starts[n], X.dtype), np.empty(starts[n], np.int32)
     job.columns, job.values = <int32_t*>address(columns), address(values)
     with nogil:
-        crew.run(_compress_some, &job, count_of(n, SORTED_ROWS), 1.0 * n * d, 4 * (d + 1))
+        pool.run(_compress_some, &job, count_of(n, SORTED_ROWS), 1.0 * n * d, 4 * (d + 1))
     return values, columns, starts

@@ -12,7 +12,7 @@ import numpy as np
 from .._arrays import Array
 from .._files.atomic import replacing
 from .._kernel.kernel import Kernel
-from .._solvers.problem import Problem
+from .._qp.problem import Problem
 
 _MARK = "fastsvm_checkpoint"
 # Writing takes at most this share of the fit's time, and happens at most this often.

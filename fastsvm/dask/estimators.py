@@ -13,15 +13,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array
+from .._checks import as_weights
 from .._estimators import classifiers, regressors
 from .._estimators.base import KernelSVM
 from .._estimators.inputs import describe_features
-from .._kernel.kernel import Kernel
-from .._problems.checks import as_weights
-from .._problems.kernels import resolve_kernel
-from .._problems.parameters import NONE, RULES, either, options
-from .._problems.trainer import Trainer
-from .._solvers.report import Report
+from .._kernel.kernel import BUILT_IN_KERNELS, Kernel, kernel_type
+from .._qp.report import Report
+from .._training.backend import Backend
+from .._training.inputs import resolve_kernel
+from .._training.parameters import NONE, RULES, either, options
 
 
 def _is_lazy(value: Any) -> bool:
@@ -38,7 +38,7 @@ class _OnCluster(KernelSVM):
 
     _plain: ClassVar[type[KernelSVM]]
     _rules: ClassVar = RULES | {
-        "kernel": options("linear", "poly", "rbf", "sigmoid", "laplacian"),
+        "kernel": options(*BUILT_IN_KERNELS),
         "checkpoint": either(NONE, (lambda v: isinstance(v, str | os.PathLike), "a path")),
     }
 
@@ -52,9 +52,9 @@ class _OnCluster(KernelSVM):
                 'fastsvm.dask needs Dask: install fastsvm with the extra "dask".'
             ) from error
         from .alignment import evaluate
+        from .backend import ShardedRows
         from .blocks import as_dask_array
         from .cluster import Cluster, await_workers
-        from .trainer import ShardedRows
 
         try:
             client = get_client()
@@ -83,23 +83,23 @@ class _OnCluster(KernelSVM):
         X.rows = X.describe(weights)
         gamma = (
             X.rows.scale_gamma()
-            if self.gamma == "scale" and self.kernel != "linear"
+            if self.gamma == "scale" and "gamma" in kernel_type(self.kernel).parameters
             else self.gamma
         )
         return resolve_kernel(X, weights, self.kernel, gamma, self.degree, self.coef0)
 
     @contextmanager
-    def _training(self, X: Any, kernel: Kernel, **options: Any) -> Iterator[Trainer]:
+    def _training(self, X: Any, kernel: Kernel, **options: Any) -> Iterator[Backend]:
+        from .backend import ClusterBackend
         from .checkpoint import Checkpoint
-        from .trainer import ClusterTrainer
 
         checkpoint = None if self.checkpoint is None else Checkpoint(self.checkpoint, kernel)
         try:
             with (
                 self._monitor() as monitor,
-                ClusterTrainer(X.rows, kernel, self._settings(), monitor, checkpoint) as trainer,
+                ClusterBackend(X.rows, kernel, self._options(), monitor, checkpoint) as backend,
             ):
-                yield trainer
+                yield backend
         finally:
             if checkpoint:
                 checkpoint.write()

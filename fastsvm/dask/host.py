@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Matrix, csr, is_sparse
-from .._kernel.crew import Crew
-from .._kernel.frame import Frame, column_counts
+from .._checks import as_features, check_finite
+from .._kernel.matrix import kernel_matrix
 from .._kernel.rows import FeatureRows
-from .._problems.checks import as_features, check_finite
-from .._problems.kernels import moments
-from .._problems.monitor import Abandoned
-from .._problems.resources import default_cache_bytes
-from .._solvers.problem import Problem
-from .._solvers.remote import ShardServer
-from .._solvers.shard import Shard
+from .._kernel.transform import FeatureTransform, column_counts
+from .._native.pool import ThreadPool
+from .._native.resources import default_cache_bytes
+from .._qp.problem import Problem
+from .._smo.remote import Shard
+from .._training.inputs import moments
+from .._training.monitor import Abandoned
 from .blocks import checksum
 from .store import RowStore, stack
 
@@ -79,7 +79,7 @@ def _carry_out(orders: dict[str, Sequence[Command]]) -> dict[str, Any]:
         if (host := HOSTS.get(name)) is None:
             raise ConnectionError(f"This worker no longer holds {name}.")
         started = time.perf_counter()
-        with host.crew:
+        with host.pool:
             answer = [getattr(host, method)(*arguments) for method, *arguments in commands][-1]
         answers[name] = answer, time.perf_counter() - started
     return answers
@@ -89,7 +89,7 @@ def abandon(names: Sequence[str]) -> None:
     """Free these hosts, and end whatever they are still computing."""
     for name in names:
         if host := HOSTS.pop(name, None):
-            host.crew.heartbeat = _raise_abandoned
+            host.pool.heartbeat = _raise_abandoned
 
 
 def _raise_abandoned() -> None:
@@ -100,10 +100,10 @@ class Host:
     """The methods are the commands that the client can send."""
 
     def __init__(self, X: Matrix, n_threads: int, memory_limit: int | None) -> None:
-        self._X, self.crew, self._memory_limit = X, Crew(n_threads), memory_limit
+        self._X, self.pool, self._memory_limit = X, ThreadPool(n_threads), memory_limit
 
     def describe(self, sample: Array, weights: Array | None) -> dict[str, Any]:
-        """What the client needs to choose one frame and one γ for all the shards."""
+        """What the client needs to choose one transform and one γ for all the shards."""
         X = self._X
         return {
             "sample": X[sample],
@@ -111,49 +111,53 @@ class Host:
             "moments": moments(X, weights) if weights is not None and weights.any() else (0.0, 0.0),
         }
 
-    def pack(self, frame: Frame, empty: Matrix) -> float:
-        """Store the rows in the common frame, and return their largest norm."""
+    def pack(self, transform: FeatureTransform, empty: Matrix) -> float:
+        """Store the rows in the common transform, and return their largest norm."""
         self._X = (csr(self._X) if is_sparse(empty) else self._X).astype(empty.dtype, copy=False)
-        self._frame, self._empty, self._rows = frame, empty, frame.pack(self._X, self.crew)
+        self._transform, self._empty, self._rows = (
+            transform,
+            empty,
+            transform.pack(self._X, self.pool),
+        )
         return self._rows.largest_norm
 
     def prepare(self, largest_norm: float, cache_megabytes: float | None) -> None:
         """Agree on the arithmetic, given the largest norm of all the shards."""
         self._largest_norm = largest_norm
         self._rows.choose_arithmetic(largest_norm)
-        budget = default_cache_bytes(self.crew.n_threads)
+        budget = default_cache_bytes(self.pool.n_threads)
         if cache_megabytes is not None:
             budget = int(min(cache_megabytes * 2**20, 2**60))
         elif self._memory_limit:  # Dask pauses a worker well before its limit
             budget = min(budget, int(0.35 * self._memory_limit))
-        self._server = ShardServer(Shard(self._rows, self.crew, budget))
+        self._shard = Shard(kernel_matrix(self._rows, self.pool, budget))
 
     def rows(self, ids: Array) -> Matrix:
         """A copy of some rows."""
         return self._X[ids]
 
-    def pose(self, problem: Problem) -> None:
+    def load(self, problem: Problem) -> None:
         """Take up this shard's part of a problem, from β = 0."""
-        self._server.shard.pose(problem)
+        self._shard.load(problem)
         self._ids, self._sources = problem.ids, RowStore(self._empty)
         self._all_sources: FeatureRows | None = None
         self._has_moved = np.zeros(len(problem.ids), bool)
 
-    def survey(self, n_buckets: int) -> dict[str, Any]:
+    def scan(self, n_buckets: int) -> dict[str, Any]:
         """The extremes and counts of the active variables, and the use of the cache."""
         self._n_buckets = n_buckets
-        return self._server.survey(n_buckets) | {"usage": self._server.shard.usage()}
+        return self._shard.scan(n_buckets)
 
-    def shrink(self, below: float, above: float, share: float) -> None:
-        """Freeze the idle variables, if there are enough."""
-        if self._server.shrink(below, above, share):
-            self._server.survey(self._n_buckets)
+    def shrink(self, below: float, above: float) -> None:
+        """Shrink the idle variables, if there are enough."""
+        if self._shard.shrink(below, above):
+            self._shard.scan(self._n_buckets)
 
     def select(self, *arguments: Any) -> tuple[Array, list[float], Matrix]:
-        """The nominees, their exposures, and the rows of those that the client does not have."""
-        members, exposures = self._server.select(*arguments)
-        unknown = members["variable"][~self._has_moved[members["variable"]]]
-        return members, exposures, self._X[self._ids[unknown]]
+        """The selected entries, their error bounds, and the rows that the client lacks."""
+        entries, error_bounds = self._shard.select(*arguments)
+        unknown = entries["variable"][~self._has_moved[entries["variable"]]]
+        return entries, error_bounds, self._X[self._ids[unknown]]
 
     def move(
         self,
@@ -171,35 +175,35 @@ class Host:
             self._all_sources = None
         ids = np.zeros(self._sources.count, np.intp)
         ids[sources] = np.arange(len(sources))
-        self._server.use_sources(self._pack(self._sources.take(sources)), ids)
-        self._server.move(variables, betas, sources, weights, *rounding)
+        self._shard.use_columns(self._pack(self._sources.take(sources)), ids)
+        self._shard.move(variables, betas, sources, weights, *rounding)
 
-    def thaw(self, allowance: float) -> None:
+    def unshrink(self, allowance: float) -> None:
         """Make every variable active."""
         self._use_all_sources()
-        self._server.thaw(allowance)
+        self._shard.unshrink(allowance)
 
-    def audit(self, *arguments: Any) -> dict[str, Any]:
-        """Recompute the doubtful residuals in float64."""
+    def verify(self, *arguments: Any) -> dict[str, Any]:
+        """Recompute the deciding residuals in float64."""
         self._use_all_sources()
-        return self._server.audit(*arguments)
+        return self._shard.verify(*arguments)
 
     def total(self, bias: float) -> dict[str, Any]:
         """This shard's terms of the objectives."""
-        return self._server.total(bias)
+        return self._shard.total(bias)
 
     def spread(self, centre: float) -> dict[str, Any]:
         """This shard's sums of the scores and of their deviations."""
-        return self._server.spread(centre)
+        return self._shard.spread(centre)
 
     def residual(self) -> Array:
         """In the order of the problem."""
-        return self._server.shard.solution()[1]
+        return self._shard.residual()
 
     def _use_all_sources(self) -> None:
         if self._sources.count:
             self._all_sources = self._all_sources or self._pack(self._sources.take())
-            self._server.use_sources(self._all_sources, np.arange(self._sources.count))
+            self._shard.use_columns(self._all_sources, np.arange(self._sources.count))
 
     def _pack(self, rows: Matrix) -> FeatureRows:
-        return self._frame.pack(rows, self.crew, self._largest_norm)
+        return self._transform.pack(rows, self.pool, self._largest_norm)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arrays import Array, Matrix
 from .._kernel.rows import FeatureRows
-from .._solvers.problem import Problem
+from .._qp.problem import Problem
 from .cluster import Cluster
 from .store import RowStore, stack
 
@@ -28,11 +28,11 @@ class Shards:
         fetch: Callable[[Array], Matrix],
     ) -> None:
         self._cluster, self._empty, self._pack, self._fetch = cluster, empty, pack, fetch
-        self._surveys: list[dict[str, Any]] = []
+        self._scans: list[dict[str, Any]] = []
         self.beta = np.zeros(0)
         self.on_move: Callable[[], None] = lambda: None
 
-    def pose(self, problem: Problem) -> None:
+    def load(self, problem: Problem) -> None:
         """Give each shard its rows' part of the problem, and move to the start."""
         bounds, n = self._cluster.bounds, len(problem.ids)
         self._owner = bounds.searchsorted(problem.ids, "right") - 1
@@ -44,16 +44,16 @@ class Shards:
         for first, part in zip(bounds, self._parts, strict=False):
             self._local[part] = np.arange(len(part))
             vectors = problem.target[part], problem.low[part], problem.high[part]
-            commands.append(("pose", Problem(problem.ids[part] - first, *vectors, problem.epsilon)))
+            commands.append(("load", Problem(problem.ids[part] - first, *vectors, problem.epsilon)))
         self._cluster.queue(commands)
         support = np.flatnonzero(self.beta)
         for first in range(0, len(support), _START_ROWS):
             variables = support[first : first + _START_ROWS]
             self._broadcast(variables, self._fetch(problem.ids[variables]), True, 0.0)
 
-    def survey(self, n_buckets: int) -> dict[str, Any]:
+    def scan(self, n_buckets: int) -> dict[str, Any]:
         """The extremes of all the shards, and the sums of their counts."""
-        found = self._surveys = self._call("survey", n_buckets)
+        found = self._scans = self._call("scan", n_buckets)
         self._extremes = (
             min(each["bottom"][0] for each in found),
             max(each["top"][0] for each in found),
@@ -62,20 +62,20 @@ class Shards:
             "bottom": [self._extremes[0], 0],
             "top": [self._extremes[1], 0],
             "size": math.hypot(*(each["size"] for each in found)),
-            "drift": max(each["drift"] for each in found),
+            "unverified": max(each["unverified"] for each in found),
             **{
                 name: sum(each[name] for each in found)
-                for name in ("n_active", "n_frozen", "n_free", "n_support", "backlog", "work")
+                for name in ("n_active", "n_shrunk", "n_free", "n_support", "backlog", "work")
             },
         }
 
-    def select(self, n_kept: int, n_new: int, greed: float) -> tuple[Array, Array, FeatureRows]:
-        """Each shard nominates its share. Returns the members, their exposures and their rows."""
+    def select(self, n_kept: int, n_new: int, threshold: float) -> tuple[Array, Array, FeatureRows]:
+        """Each shard selects its share. Returns the entries, their error bounds and their rows."""
         self._cluster.traffic.rounds += 1
-        active = np.array([each["n_active"] for each in self._surveys])
-        free = np.array([each["n_free"] for each in self._surveys]) + 1e-3 * active
+        active = np.array([each["n_active"] for each in self._scans])
+        free = np.array([each["n_free"] for each in self._scans]) + 1e-3 * active
         kept, new = n_kept * free / free.sum(), n_new * active / active.sum()
-        least = min(16, 512 // len(active))  # even a shard with few rows nominates on both sides
+        least = min(16, 512 // len(active))  # even a shard with few rows selects on both sides
         if active.sum() <= n_kept + n_new:
             kept = active
         answers = self._cluster.call(
@@ -84,57 +84,56 @@ class Shards:
                     "select",
                     math.ceil(quotas[0]),
                     max(math.ceil(quotas[1]), least),
-                    greed,
+                    threshold,
                     *self._extremes,
                 )
                 for quotas in zip(kept, new, strict=True)
             ]
         )
-        for (members, _, _), part in zip(answers, self._parts, strict=True):
-            members["variable"] = part[members["variable"]]
-        members = np.concatenate([answer[0] for answer in answers], dtype=answers[0][0].dtype)
-        numbers = self._source[members["variable"]]
-        members = members[np.argsort(numbers >= 0, kind="stable")]  # the rows just sent come first
-        self._block_rows = stack(
+        for (entries, _, _), part in zip(answers, self._parts, strict=True):
+            entries["variable"] = part[entries["variable"]]
+        entries = np.concatenate([answer[0] for answer in answers], dtype=answers[0][0].dtype)
+        numbers = self._source[entries["variable"]]
+        entries = entries[np.argsort(numbers >= 0, kind="stable")]  # the rows just sent come first
+        self._working_rows = stack(
             [*(answer[2] for answer in answers), self._sources.take(numbers[numbers >= 0])]
         )
-        exposures = np.average(
+        error_bounds = np.average(
             [answer[1] for answer in answers], 0, [len(answer[0]) for answer in answers]
         )
-        return members, exposures, self._pack(self._block_rows)
+        return entries, error_bounds, self._pack(self._working_rows)
 
-    def move(self, members: Array, precise: bool, distance: float) -> None:
-        """Adopt a solved block."""
-        moved = np.flatnonzero(members["beta"] != members["start"])
-        variables = members["variable"][moved]
-        self.beta[variables] = members["beta"][moved]
+    def move(self, entries: Array, is_float64: bool, distance: float) -> None:
+        """Adopt a solved working set."""
+        moved = np.flatnonzero(entries["beta"] != entries["start"])
+        variables = entries["variable"][moved]
+        self.beta[variables] = entries["beta"][moved]
         if len(moved):
             self._broadcast(
-                variables, self._block_rows[moved[self._source[variables] < 0]], precise, distance
+                variables,
+                self._working_rows[moved[self._source[variables] < 0]],
+                is_float64,
+                distance,
             )
         self.on_move()
 
     def _broadcast(
-        self, variables: Array, new_rows: Matrix, precise: bool, distance: float
+        self, variables: Array, new_rows: Matrix, is_float64: bool, distance: float
     ) -> None:
         newcomers = variables[self._source[variables] < 0]
         self._source[newcomers] = self._sources.count + np.arange(len(newcomers))
         self._sources.append(new_rows)
-        shared = new_rows, self._source[variables], self.beta[variables], precise, distance
+        shared = new_rows, self._source[variables], self.beta[variables], is_float64, distance
         owned = (variables[self._owner[variables] == shard] for shard in range(len(self._cluster)))
         self._cluster.queue([("move", self._local[own], self.beta[own], *shared) for own in owned])
 
-    def shrink(self, *arguments: float) -> None:
-        """Let each shard freeze its idle variables before it nominates."""
-        self._cluster.queue([("shrink", *arguments)] * len(self._cluster))
+    def queue(self, *command: Any) -> None:
+        """Have each shard carry out a command before the next one that needs an answer."""
+        self._cluster.queue([command] * len(self._cluster))
 
-    def thaw(self, allowance: float) -> None:
-        """Make every variable active before the next survey."""
-        self._cluster.queue([("thaw", allowance)] * len(self._cluster))
-
-    def audit(self, *arguments: Any) -> dict[str, Any]:
+    def verify(self, *arguments: Any) -> dict[str, Any]:
         """The rows recomputed in all, and the worst noise."""
-        found = self._call("audit", *arguments)
+        found = self._call("verify", *arguments)
         return {
             "n_recomputed": sum(each["n_recomputed"] for each in found),
             "noise": max(each["noise"] for each in found),
@@ -147,11 +146,12 @@ class Shards:
 
     def forget_usage(self) -> None:
         """New hosts count from zero."""
-        self._surveys = []
+        self._scans = []
 
-    def usage(self) -> tuple[int, ...]:
-        """The kernel values computed and reused, and the caches' bytes, as of the last survey."""
-        return tuple(sum(each["usage"][k] for each in self._surveys) for k in range(3))
+    def usage(self) -> dict[str, float]:
+        """The kernel values computed and reused, and the caches' bytes, as of the last scan."""
+        names = "n_computed", "n_reused", "bytes_held"
+        return {name: sum(each["usage"][name] for each in self._scans) for name in names}
 
     def solution(self) -> tuple[Array, Array]:
         """β and the residuals."""

@@ -20,7 +20,7 @@ def read(tmp_path):
         path = tmp_path / "table.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         table, numerals = delimited.read_delimited(path, request, **options)
-        numerals.conclude()
+        numerals.finish()
         return table
 
     return read

@@ -1,0 +1,1 @@
+"""The public functions on α: `solve`, `certify`, `weights`, `bias`, `margin` and `slack`."""

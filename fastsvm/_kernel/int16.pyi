@@ -1,0 +1,14 @@
+from .._arrays import Array
+from .._native.pool import ThreadPool
+from .dense import DenseRows
+from .transform import FeatureTransform
+
+INTEGER_SHARE: float
+
+class Int16Rows(DenseRows):
+    all_fit: bool
+    def __init__(
+        self, X: Array, transform: FeatureTransform, pool: ThreadPool, step: float
+    ) -> None: ...
+
+def common_step(sample: Array, shift: Array) -> float: ...

@@ -1,0 +1,186 @@
+"""Chooses the coordinates and the storage in which rows meet the vector loops."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays import Array, Matrix, csr, is_sparse
+from .._native.pool import ThreadPool
+from .dense import DenseRows
+from .int16 import INTEGER_SHARE, Int16Rows, common_step
+from .kernel import Kernel
+from .rows import FeatureRows
+from .sparse import SparseRows, compress
+
+_SAMPLE_ROWS = 31
+# Up to this many features, a dense panel of them all is cheaper than keeping an index as well.
+_FEW_FEATURES = 1024
+# Past this share of rows, a feature costs less in the panel than in the inverted index.
+_COMMON_SHARE = 0.04
+_INT16_ENTRIES = 100_000  # in fewer, looking for a common step takes longer than it could save
+
+
+@dataclass(frozen=True)
+class FeatureTransform:
+    """Rows x become (x - shift) * scale. Only rows packed by one transform can meet in a tile."""
+
+    kernel: Kernel
+    shift: Array
+    scale: float
+    cost: float  # nominal nanoseconds for one kernel value
+    terms: float  # the length of the sum behind one value
+    places: Array | None = None  # sparse storage: each column's new number, or -1 if unseen
+    n_common: int = 0
+    n_places: int = 0
+    common_terms: float = 0.0
+
+    def pack(
+        self,
+        X: Matrix,
+        pool: ThreadPool,
+        largest_norm: float | None = None,
+        keeps_float32: bool = True,
+    ) -> FeatureRows:
+        """Store validated rows, transformed, to meet rows of `largest_norm` or else each other.
+
+        Without `keeps_float32`, dense rows get no float32 copy and all their tiles are in float64.
+        """
+        if self.places is None:
+            return DenseRows(
+                X.toarray() if is_sparse(X) else X, self, pool, largest_norm, keeps_float32
+            )
+        if not is_sparse(X):
+            X = csr(compress(X, pool), shape=X.shape)
+        return SparseRows(subtract_from_rows(X, self.shift), self, pool, largest_norm)
+
+    def allows_float32(self, largest_norm: float) -> bool:
+        """Whether values and their squares stay well inside float32's range."""
+        is_in_range = abs(self.log_magnitude(largest_norm)) < 10
+        return largest_norm < self.kernel.type.float32_norm and is_in_range
+
+    def log_magnitude(self, largest_norm: float) -> float:
+        """The decimal logarithm of a bound on the kernel's values."""
+        kernel = self.kernel
+        if kernel.type.distance:
+            return 0.0
+        base = largest_norm + (abs(kernel.coef0) if "coef0" in kernel.type.parameters else 0)
+        power = kernel.degree if "degree" in kernel.type.parameters else 1
+        return power * math.log10(base) if base and power else 0.0
+
+
+def plan_transform(
+    X: Matrix, kernel: Kernel, centre: bool = False, shares: Array | None = None
+) -> FeatureTransform:
+    """Choose between dense and sparse arithmetic by their estimated costs.
+
+    `centre` shifts the rows even where that changes K. If sparse X is only a sample, `shares` says
+    how often all the rows use each column.
+    """
+    n, d = X.shape
+    scale, shifts = kernel.type.scale(kernel.gamma), centre or kernel.type.distance
+    dense_cost = _dense_cost(d)
+
+    if not is_sparse(X) or X.nnz > 0.5 * n * d:
+        sample = sample_rows(X)
+        dense = FeatureTransform(
+            kernel, median(sample) if shifts else np.zeros(d), scale, dense_cost, d
+        )
+        # Compressing dense rows pays only if there are many, and shifts would fill them in.
+        if is_sparse(X) or n < 1000 or np.count_nonzero(sample) > 0.4 * sample.size:
+            return dense
+        shares = np.maximum(np.mean(X[:: n // 250] != 0, axis=0), 1e-3)
+        sparse = _sparse_transform(kernel, np.zeros(d), scale, shares)
+        far = np.abs(sample).max() * scale > 8 and kernel.type.distance
+        return sparse if 1.5 * sparse.cost < dense_cost and not far else dense
+
+    shares = column_counts(X) / n if shares is None else shares
+    shift = distant_medians(X, shares) if shifts else np.zeros(d)
+    return _sparse_transform(kernel, shift, scale, shares)
+
+
+def pack_as_int16(X: Matrix, usual: FeatureTransform, pool: ThreadPool) -> FeatureRows | None:
+    """Training rows as integers, if they allow it and that beats the usual transform."""
+    n, d = X.shape
+    cost = _dense_cost(INTEGER_SHARE * d + 8)
+    is_quicker = cost < 0.8 * usual.cost
+    if is_sparse(X) or usual.kernel.type.distance != 2 or n * d < _INT16_ENTRIES or not is_quicker:
+        return None
+    sample = sample_rows(X)
+    shift = median(sample)
+    if not (step := common_step(sample, shift)):
+        return None
+    rows = Int16Rows(X, FeatureTransform(usual.kernel, shift, usual.scale, cost, d), pool, step)
+    return rows if rows.all_fit else None
+
+
+def _dense_cost(n_terms: float) -> float:
+    return (n_terms + 10) / 40
+
+
+def _sparse_transform(
+    kernel: Kernel, shift: Array, scale: float, shares: Array
+) -> FeatureTransform:
+    seen = np.flatnonzero(shares)
+    share = shares[seen]
+    common = share >= (0 if len(seen) <= _FEW_FEATURES else _COMMON_SHARE)
+    common[: 0 if common.any() else 1] = True  # unseen features become zeros in the first place
+    places = np.full(len(shares), -1, np.int32)
+    places[np.concatenate([seen[common], seen[~common]])] = np.arange(len(seen))
+    rare, terms = share[~common], share[common].sum()
+    cost = 0.25 + 0.035 * terms + (rare * (1.0 * rare + 0.04)).sum()
+    n_common = max(int(common.sum()), 1)
+    return FeatureTransform(
+        kernel, shift, scale, cost, share.sum(), places, n_common, max(len(seen), 1), terms
+    )
+
+
+def sample_rows(X: Matrix) -> Array:
+    """A few evenly spaced rows, as a dense float64 array."""
+    count = min(max(X.shape[0] // 32, 7) | 1, _SAMPLE_ROWS)
+    sample = X[:: max(1, X.shape[0] // count)][:count]
+    return np.array(sample.toarray() if is_sparse(sample) else sample, dtype=np.float64)
+
+
+def median(sample: Array) -> Array:
+    """A middle value of each column. Unlike the mean, it ignores outliers and subtracts exactly."""
+    return np.sort(sample, axis=0)[len(sample) // 2]
+
+
+def column_counts(X: Matrix) -> Array:
+    """How many of the CSR rows use each column. In pieces, since bincount copies its input."""
+    counts, piece = np.zeros(X.shape[1], np.intp), max(X.shape[1], 1 << 20)
+    for first in range(0, X.nnz, piece):
+        counts += np.bincount(X.indices[first : first + piece], minlength=X.shape[1])
+    return counts
+
+
+def distant_medians(X: Matrix, shares: Array) -> Array:
+    """For sparse rows: the medians of the mostly filled columns that lie far from zero."""
+    shift = np.zeros(X.shape[1])
+    filled = np.flatnonzero(shares > 0.5)
+    if len(filled):
+        rows = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)]
+        middle = np.zeros(X.shape[1])
+        middle[filled] = median(sample_rows(rows[:, filled]))
+        # A shift copies the rows, so it must be one that dwarfs their spread about it.
+        spread = math.sqrt(
+            np.median(np.ravel(subtract_from_rows(rows, middle).power(2).sum(axis=1)))
+        )
+        shift[filled] = middle[filled] * (np.abs(middle[filled]) > 4 * spread)
+    return shift
+
+
+def subtract_from_rows(X: Matrix, shift: Array) -> Matrix:
+    """X - shift for canonical CSR rows and a shift that is mostly zeros."""
+    columns = np.flatnonzero(shift).astype(np.int32)
+    if len(columns) == 0:
+        return X
+    n = X.shape[0]
+    starts = np.arange(n + 1, dtype=np.int32 if n * len(columns) < 2**31 else np.int64) * len(
+        columns
+    )
+    parts = np.tile(shift[columns], n), np.tile(columns, n), starts
+    return X - csr(parts, shape=X.shape)

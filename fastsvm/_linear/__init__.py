@@ -1,0 +1,1 @@
+"""The solvers for the linear kernel, which keep an explicit weight vector."""

@@ -1,1 +1,0 @@
-"""Whole models: fitting, validation, scores and probabilities, without scikit-learn."""

@@ -1,0 +1,1 @@
+"""Vector loops, threads and memory: what the package asks of the machine."""

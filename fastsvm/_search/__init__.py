@@ -1,0 +1,1 @@
+"""Cross-validation of many kernels and penalties at once."""

@@ -1,0 +1,109 @@
+"""Variables in this process. Each request goes to the module that bears its name."""
+
+cimport cython
+from libc.math cimport sqrt
+
+from .._kernel.matrix cimport KernelMatrix, Usage
+from .._native.loops cimport Index
+from .._native.memory cimport doubles, elements, indices
+from .._qp.spread cimport Spread
+from .._qp.totals cimport Totals
+from .selection cimport Selection
+from .shrinking cimport Shrinking
+from .state cimport State, Variable, Vectors
+from .variables cimport Scan, Scope, Variables, Verification
+from .verification cimport Verifier
+from .working_set cimport Entry, WorkingSet
+
+
+@cython.final
+cdef class LocalVariables(Variables):
+    """For any number of problems in turn. One with the same `ids` array as the last resumes from its state."""
+
+    def __init__(self, KernelMatrix matrix not None):
+        self.traits, self.state = matrix.traits, State(matrix)
+        self.selection, self.shrinking = Selection(self.state), Shrinking(self.state)
+        self.verifier = Verifier(self.state)
+
+    cdef int bind(self, problem, bint is_single) except -1:
+        cdef Index n = len(problem.ids)
+        self.resumes = is_single and self.is_solved and problem.ids is self.problem.ids
+        self.problem, self.is_single, self.is_solved = problem, is_single, False
+        self.vectors = Vectors(
+            indices(problem.ids, n), doubles(problem.target, n), doubles(problem.low, n), doubles(problem.high, n),
+            doubles(problem.start, n), elements(problem.groups, n, "B?", 1), problem.epsilon, problem.has_duplicates,
+        )
+        return 0
+
+    cdef double load(self, Index first, Index n) except -1 nogil:
+        cdef Vectors part = self.vectors
+        part.ids, part.target = part.ids + first, part.target + first
+        part.low, part.high = part.low + first, part.high + first
+        part.start = part.start + first if part.start else NULL
+        part.groups = part.groups + first if part.groups else NULL
+        self.n_groups = 2 if part.groups else 1
+        self.selection.reset(n)
+        self.shrinking.reset(n)
+        return self.state.load(part, n, self.resumes)
+
+    cdef int store(self, double* beta, double* residual) except -1 nogil:
+        cdef Variable* each
+        cdef Index k
+        for k in range(<Index>self.state.variables.size()):
+            each = &self.state.variables[k]
+            beta[k], residual[k] = each.beta, self.state.gradient.residual[each.position]
+        self.is_solved = self.is_single
+        return 0
+
+    cdef int usage(self, Usage* out) except -1 nogil:
+        out[0] = self.state.matrix.usage()
+        return 0
+
+    cdef int scan(self, Index n_buckets, Scan* out) except -1 nogil:
+        out.n_active, out.n_shrunk = self.state.gradient.n_active, self.state.gradient.n - self.state.gradient.n_active
+        out.n_free, out.n_support = self.state.n_free, self.state.n_support
+        out.size, out.unverified = sqrt(self.state.size_squared), sqrt(self.state.unverified_squared)
+        out.work, out.backlog = self.state.matrix.pool.work, self.shrinking.backlog()
+        return self.selection.scan(n_buckets, out)
+
+    cdef int select(self, WorkingSet working_set, Index n_kept, Index n_new, double threshold) except -1 nogil:
+        return self.selection.select(working_set, n_kept, n_new, threshold)
+
+    cdef int compute_block(self, WorkingSet working_set, bint is_float64) except -1 nogil:
+        return working_set.compute_block(
+            self.state.matrix, self.selection.positions.data(), self.selection.variables.data(), is_float64
+        )
+
+    cdef int move(self, WorkingSet working_set, bint is_float64) except -1 nogil:
+        cdef Entry each
+        for each in working_set.entries:
+            if each.beta != each.start:
+                self.state.set_beta(each.variable, each.beta)
+                self.set_weight(each.variable, each.beta)
+        if not is_float64:
+            self.state.unverified_squared += working_set.distance() ** 2
+        return self.state.gradient.update(is_float64)
+
+    cdef inline int set_weight(self, Index column, double weight) except -1 nogil:
+        self.shrinking.record(column)
+        return self.state.gradient.set_weight(column, weight)
+
+    cdef int shrink(self, const double* below, const double* above) except -1 nogil:
+        return self.shrinking.shrink(below, above)
+
+    cdef int keep_subsample(self) except -1 nogil:
+        return self.shrinking.keep_subsample()
+
+    cdef int unshrink(self, double allowance) except -1 nogil:
+        return self.shrinking.unshrink(allowance)
+
+    cdef int verify(self, const double* bottom, const double* top, Scope scope, Verification* out) except -1 nogil:
+        return self.verifier.verify(bottom, top, scope, out)
+
+    cdef int total(self, const double* biases, Totals* out) except -1 nogil:
+        self.state.total(biases, out)
+        return 0
+
+    cdef int spread(self, double centre, Spread* out) except -1 nogil:
+        out[0] = self.state.spread(centre)
+        return 0

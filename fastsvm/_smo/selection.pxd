@@ -1,0 +1,38 @@
+cimport cython
+from libc.stdint cimport int64_t
+from libcpp.utility cimport pair
+from libcpp.vector cimport vector
+
+from .._native.loops cimport Index
+from .._qp.slopes cimport MAX_GROUPS
+from .state cimport State
+from .variables cimport Scan
+from .working_set cimport WorkingSet
+
+
+@cython.final
+cdef class Selection:
+    cdef State state
+    # From the last scan, for each side (a group's rises, or its negated falls): the best slope of all, and
+    # the best in each bucket with its position.
+    cdef Index n_buckets
+    cdef double extremes[2 * MAX_GROUPS]
+    cdef vector[double] best_slopes
+    cdef vector[int64_t] best_positions
+    # The working set, and the last one in the order of its choice.
+    cdef vector[Index] positions, variables, recent
+    cdef vector[char] is_chosen  # by position; false again once a working set is made
+    cdef Index cursor  # where the next search for milder violators starts
+    cdef vector[pair[double, Index]] ranking
+    cdef vector[double] hidden_residuals
+
+    cdef int reset(self, Index n) except -1 nogil
+    cdef int scan(self, Index n_buckets, Scan* out) except -1 nogil
+    cdef void _fill_buckets(self) noexcept nogil
+    cdef int select(self, WorkingSet working_set, Index n_kept, Index n_new, double threshold) except -1 nogil
+    cdef int _choose_free(self, Index count) except -1 nogil
+    cdef int _refill_buckets(self) except -1 nogil
+    cdef int _choose_violators(self, int side, Index count, double threshold) except -1 nogil
+    cdef int _choose(self, Index position) except -1 nogil
+    cdef int _choose_if_free(self, Index position) except -1 nogil
+    cdef int _describe(self, WorkingSet working_set) except -1 nogil

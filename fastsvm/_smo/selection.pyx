@@ -1,0 +1,186 @@
+"""Working-set selection: the free variables that were chosen last, and new violators from both sides.
+
+A scan deals the active positions into buckets, and finds the largest rise and the smallest fall in each.
+That is one vector pass, and gives fewer near-copies of one row than a ranking of all the violators would.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, NAN
+from libcpp.algorithm cimport nth_element, sort
+from libcpp.utility cimport pair
+
+from .._native.costs cimport SCAN_COST, SELECTION_COST
+from .._native.loops cimport Index, loops
+from .policy cimport PLENTIFUL_SHARE, WORST_ONE_IN
+from .state cimport State, Variable
+from .variables cimport Scan
+from .working_set cimport Entry, WorkingSet
+
+cdef Index VISITED_RUN = 16  # two cache lines of neighbouring rows
+cdef Index SAMPLED_ROWS = 16  # enough for the typical size of an error
+
+
+@cython.final
+cdef class Selection:
+    def __init__(self, State state not None):
+        self.state = state
+
+    cdef int reset(self, Index n) except -1 nogil:
+        self.is_chosen.assign(n, False)
+        self.recent.clear()
+        self.cursor = 0
+        return 0
+
+    cdef int scan(self, Index n_buckets, Scan* out) except -1 nogil:
+        """Fill the buckets, and set each group's top and bottom."""
+        cdef Index n = self.state.gradient.n_active, width = min(n_buckets, n), b
+        cdef int side
+        cdef double best
+        self.n_buckets = width
+        self.best_slopes.resize(2 * self.state.n_groups * width)
+        self.best_positions.resize(2 * self.state.n_groups * width)
+        self._fill_buckets()
+        for side in range(2 * self.state.n_groups):
+            best = -INFINITY
+            for b in range(side * width, (side + 1) * width):
+                best = max(best, self.best_slopes[b])
+            self.extremes[side] = best
+            if side % 2:
+                out.bottom[side // 2] = -best
+            else:
+                out.top[side // 2] = best
+        return self.state.matrix.pool.count_work(SCAN_COST * n * self.state.n_groups)
+
+    cdef void _fill_buckets(self) noexcept nogil:
+        cdef Index width = self.n_buckets
+        cdef int side
+        for side in range(2 * self.state.n_groups):
+            loops(True).bucket_maxima(
+                self.state.gradient.residual.data(), -1 if side % 2 else 1,
+                self.state.fall_offsets[side // 2].data() if side % 2 else self.state.rise_offsets[side // 2].data(),
+                self.state.gradient.n_active, width, self.best_slopes.data() + side * width,
+                self.best_positions.data() + side * width,
+            )
+
+    cdef int select(self, WorkingSet working_set, Index n_kept, Index n_new, double threshold) except -1 nogil:
+        cdef Index n = self.state.gradient.n_active, position
+        cdef int n_sides = 2 * self.state.n_groups, side
+        self.positions.clear()
+        if n <= n_kept + n_new:
+            for position in range(n):
+                self._choose(position)
+            return self._describe(working_set)
+        if n_kept <= n_new:  # violators take the places that free variables do not fill
+            n_new += max(n_kept - self.state.n_free, 0)
+        self._choose_free(min(n_kept, self.state.n_free))
+        n_kept = self.positions.size()
+        if n_kept > (0.5 if self.state.matrix.traits.has_all_columns else 1) * self.n_buckets:
+            self._refill_buckets()
+        for side in range(n_sides):
+            self._choose_violators(side, (n_kept + n_new - self.positions.size()) // (n_sides - side), threshold)
+        return self._describe(working_set)
+
+    cdef int _choose_free(self, Index count) except -1 nogil:
+        """The newest come first, since they have had the fewest chances to settle."""
+        cdef Index k
+        for k in range(<Index>self.recent.size() - 1, -1, -1):
+            if <Index>self.positions.size() < count:
+                self._choose_if_free(self.state.variables[self.recent[k]].position)
+        for k in range(self.state.gradient.n_active):
+            if <Index>self.positions.size() == count:
+                break
+            self._choose_if_free(k)
+        return 0
+
+    cdef int _refill_buckets(self) except -1 nogil:
+        """Scan again without the chosen variables, which would win most buckets and hide the next violators."""
+        cdef double* residual = self.state.gradient.residual.data()
+        cdef Index k
+        self.hidden_residuals.clear()
+        for k in self.positions:
+            self.hidden_residuals.push_back(residual[k])
+            residual[k] = NAN
+        self._fill_buckets()
+        for k in range(<Index>self.positions.size()):
+            residual[self.positions[k]] = self.hidden_residuals[k]
+        return 0
+
+    cdef int _choose_violators(self, int side, Index count, double threshold) except -1 nogil:
+        """The best of one side's buckets or, if many violate by `threshold` of the worst, a spread of those."""
+        cdef Index n = self.state.gradient.n_active, end = self.positions.size() + count, b, _, n_over = 0, position
+        cdef int g = side // 2
+        cdef double sign = -1 if side % 2 else 1, worst = self.extremes[side]
+        cdef double least_slope = worst - (1 - threshold) * 0.5 * (worst + self.extremes[side ^ 1])
+        self.ranking.clear()
+        for b in range(side * self.n_buckets, (side + 1) * self.n_buckets):
+            n_over += self.best_slopes[b] > least_slope
+            if self.best_positions[b] >= 0 and not self.is_chosen[self.best_positions[b]]:
+                self.ranking.push_back(pair[double, Index](-self.best_slopes[b], self.best_positions[b]))
+        cdef bint are_plentiful = n_over > max(count, PLENTIFUL_SHARE * self.n_buckets)
+        if are_plentiful:
+            count //= WORST_ONE_IN
+        if count < <Index>self.ranking.size():
+            nth_element(self.ranking.begin(), self.ranking.begin() + count + 1, self.ranking.end())
+        for b in range(min(count + 1, <Index>self.ranking.size())):
+            if <Index>self.positions.size() < end:
+                self._choose(self.ranking[b].second)
+
+        # Golden-ratio steps spread the visits evenly, whatever the order of the rows.
+        cdef Index stride = <Index>(0.6180339887498949 * n) | 1
+        cdef const double* residual = self.state.gradient.residual.data()
+        cdef const double* offsets = (
+            self.state.fall_offsets[g].data() if side % 2 else self.state.rise_offsets[g].data()
+        )
+        position = self.cursor % n
+        for _ in range(n // VISITED_RUN if are_plentiful else 0):
+            position += stride - (n if position + stride >= n else 0)
+            for b in range(position, min(position + VISITED_RUN, n)):
+                if sign * residual[b] + offsets[b] > least_slope and <Index>self.positions.size() < end:
+                    self._choose(b)
+            if <Index>self.positions.size() == end:
+                break
+        self.cursor = position + 1
+        return 0
+
+    cdef inline int _choose(self, Index position) except -1 nogil:
+        if not self.is_chosen[position]:
+            self.is_chosen[position] = True
+            self.positions.push_back(position)
+        return 0
+
+    cdef inline int _choose_if_free(self, Index position) except -1 nogil:
+        cdef int g
+        for g in range(self.state.n_groups):
+            if self.state.rise_offsets[g][position] == -self.state.fall_offsets[g][position]:
+                self._choose(position)
+        return 0
+
+    cdef int _describe(self, WorkingSet working_set) except -1 nogil:
+        """Copy the chosen variables into the working set."""
+        cdef Index size = self.positions.size(), position, k
+        cdef Variable* variable
+        cdef int is_float64
+        self.recent.clear()
+        for position in self.positions:
+            self.recent.push_back(self.state.order[position])
+        if self.state.matrix.traits.reads_memory:  # each column is then read from front to back
+            sort(self.positions.begin(), self.positions.end())
+        self.variables.clear()
+        working_set.entries.clear()
+        working_set.n_groups, working_set.epsilon = self.state.n_groups, self.state.epsilon
+        for position in self.positions:
+            self.is_chosen[position], k = False, self.state.order[position]
+            variable = &self.state.variables[k]
+            self.variables.push_back(k)
+            working_set.entries.push_back(Entry(
+                k, variable.beta, variable.beta, variable.low, variable.high, self.state.gradient.residual[position],
+                self.state.matrix.magnitude(position), variable.group,
+            ))
+        for is_float64 in range(2):
+            working_set.error_bound[is_float64] = 0
+            for k in range(SAMPLED_ROWS if size else 0):
+                position = self.positions[k * size // SAMPLED_ROWS]
+                working_set.error_bound[is_float64] += (
+                    self.state.matrix.error_bound(position, is_float64) / SAMPLED_ROWS
+                )
+        return self.state.matrix.pool.count_work(SELECTION_COST * size)

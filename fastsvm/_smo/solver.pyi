@@ -1,0 +1,23 @@
+from .._arrays import Array
+from .._native.pool import ThreadPool
+from .._qp.options import Options
+from .._qp.problem import Problem
+from .._qp.report import Observer
+from .variables import Variables
+
+STATUSES: tuple[str, ...]
+
+class Solver:
+    n_steps: int
+    def __init__(self, pool: ThreadPool, max_active_set: int) -> None: ...
+    def solve(
+        self,
+        variables: Variables,
+        problem: Problem,
+        options: Options,
+        ends: Array,
+        max_seconds: float,
+        observer: Observer | None,
+        has_primal: bool,
+        objective_limit: float = ...,
+    ) -> tuple[Array, Array, Array, Array]: ...

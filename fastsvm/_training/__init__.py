@@ -1,0 +1,1 @@
+"""From users' arrays to fitted models: formulations, backends, classes, folds and calibration."""

@@ -1,0 +1,52 @@
+"""Unshrinking and the cache's replay of swaps, driven by hand and checked against t − Kβ."""
+
+import numpy as np
+import pytest
+from sklearn.metrics.pairwise import rbf_kernel
+
+from fastsvm._kernel.kernel import Kernel
+from fastsvm._kernel.matrix import CachedMatrix, KernelMatrix
+from fastsvm._kernel.transform import plan_transform
+from fastsvm._native.pool import ThreadPool
+from fastsvm._qp.problem import Problem
+from fastsvm._smo.remote import Shard
+
+N, GAMMA = 900, 0.02
+X = np.random.default_rng(0).normal(size=(N, 30))
+TARGET = np.linspace(-3, 3, N)[np.random.default_rng(1).permutation(N)]
+MOVING = np.flatnonzero(np.abs(TARGET) < 0.1)
+
+
+def shrink_and_move(make_matrix, is_float64):
+    """Move a few variables between three shrinkings, twice over. Returns the shard and β."""
+    pool, rng, beta = ThreadPool(), np.random.default_rng(2), np.zeros(N)
+    shard = Shard(make_matrix(plan_transform(X, Kernel("rbf", GAMMA)).pack(X, pool), pool))
+    # A variable that can only rise is idle once its residual is below the lower threshold.
+    shard.load(Problem(np.arange(N), TARGET, np.zeros(N), np.ones(N)))
+    for _ in range(2):
+        for threshold in (None, 0.0, 1.6, 2.4):
+            shard.scan(8)
+            assert threshold is None or shard.shrink(threshold, np.inf)
+            beta[MOVING] = rng.uniform(0.001, 0.01, len(MOVING))
+            shard.move(MOVING, beta[MOVING], MOVING, beta[MOVING], is_float64, 0.0)
+        assert shard.scan(8)["n_shrunk"] > 0.8 * N
+        shard.unshrink(0.0 if is_float64 else np.inf)
+    assert shard.scan(8)["n_shrunk"] == 0
+    return shard, beta
+
+
+@pytest.mark.parametrize(("is_float64", "accuracy"), [(True, 1e-13), (False, 1e-6)])
+def test_unshrinking_brings_every_level_up_to_date(is_float64, accuracy):
+    shard, beta = shrink_and_move(KernelMatrix, is_float64)
+    expected = TARGET - rbf_kernel(X, gamma=GAMMA) @ beta
+    np.testing.assert_allclose(shard.residual(), expected, rtol=0, atol=accuracy)
+
+
+@pytest.mark.parametrize("budget", [40_000, 10**8])
+def test_cached_columns_follow_the_swaps(budget):
+    shard, beta = shrink_and_move(lambda *parts: CachedMatrix(*parts, budget), False)
+    assert shard.scan(8)["usage"]["n_reused"] > 0
+    expected = TARGET - rbf_kernel(X, gamma=GAMMA) @ beta
+    np.testing.assert_allclose(shard.residual(), expected, rtol=0, atol=1e-6)
+    uncached, _ = shrink_and_move(lambda *parts: CachedMatrix(*parts, 0), False)
+    np.testing.assert_array_equal(shard.residual(), uncached.residual())
