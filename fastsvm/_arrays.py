@@ -1,7 +1,5 @@
 """Names for array types, and sparse matrices without importing SciPy before one appears."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """Validates users' arrays. Nothing here modifies its input, and clean input is not copied."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, Final
 

@@ -1,7 +1,5 @@
 """The package's own exceptions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ._arrays import Array

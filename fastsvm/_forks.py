@@ -4,8 +4,6 @@ A child has only the thread that forked, so nothing would ever release the other
 imports, tqdm and BLAS are not ours to reset, so they are only taken within `delaying_forks`.
 """
 
-from __future__ import annotations
-
 # This module and `logging`, which it imports, take locks before a fork, and imports need those
 # locks. Handlers run in reverse order of registration, so ours must be registered after theirs.
 import concurrent.futures.thread  # noqa: F401

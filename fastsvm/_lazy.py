@@ -1,7 +1,5 @@
 """An attribute that is computed at its first use."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 

@@ -4,8 +4,6 @@
 and whose `plot` draws them again on any axes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """How every command talks to its user: results on standard output, the rest on standard error."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys

@@ -1,7 +1,5 @@
 """The DATA argument of `train` and `predict`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """`fastsvm demo`: from data to α, w and b, with the proof that they are optimal."""
 
-from __future__ import annotations
-
 import timeit
 from argparse import Namespace
 from collections.abc import Callable
@@ -38,19 +36,18 @@ def _show_plane() -> None:
     peer = sklearn.svm.SVC(kernel="linear").fit(X, y)
     accuracy = np.mean(np.sign(X_test @ w + solution.bias) == y_test)
     print(f"Breast cancer: {len(X)} rows, {X.shape[1]} standardised features, linear kernel, C=1")
-    print_facts(
-        {
-            "support vectors": len(solution.support),
-            "w": np.array2string(w, 90, 3, suppress_small=True, prefix=" " * 20),
-            "b": f"{solution.bias:.6f}",
-            "margin": f"{margin(w):.6f}",
-            "certificate": f"{'feasible' if proof.feasible else 'infeasible'}, "
-            f"KKT violation {proof.violation:.1e}",
-            "": f"primal {proof.primal:.6f}, dual {proof.dual:.6f}, gap {proof.gap:.1e}",
-            "held-out accuracy": _accuracies(accuracy, peer.score(X_test, y_test), len(y_test)),
-            "time to fit": _times(lambda: solve(X, y, C=1.0), lambda: peer.fit(X, y)),
-        }.items()
-    )
+    kind = "feasible" if proof.feasible else "infeasible"
+    facts = {
+        "support vectors": len(solution.support),
+        "w": np.array2string(w, 90, 3, suppress_small=True, prefix=" " * 20),
+        "b": f"{solution.bias:.6f}",
+        "margin": f"{margin(w):.6f}",
+        "certificate": f"{kind}, KKT violation {proof.violation:.1e}",
+        "": f"primal {proof.primal:.6f}, dual {proof.dual:.6f}, gap {proof.gap:.1e}",
+        "held-out accuracy": _accuracies(accuracy, peer.score(X_test, y_test), len(y_test)),
+        "time to fit": _times(lambda: solve(X, y, C=1.0), lambda: peer.fit(X, y)),
+    }
+    print_facts(facts.items())
 
 
 def _show_kernel() -> None:

@@ -1,7 +1,5 @@
 """Command lines in LIBSVM's style."""
 
-from __future__ import annotations
-
 import gc
 import math
 import os

@@ -1,7 +1,5 @@
 """The lines that `svm-train` prints about each problem that it solves."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections import Counter
 from itertools import combinations
@@ -48,11 +46,8 @@ def print_fit(
         else:
             factors = [options.weights.get(labels[each], 1.0) for each in (i, j)]
             bounds = options.C * np.repeat(factors, model.n_support[[i, j]])
-            remark = (
-                f"nu = {mean / (options.C * factors[0]):f}"
-                if factors[0] == factors[1] > 0
-                else None
-            )
+            is_even = factors[0] == factors[1] > 0
+            remark = f"nu = {mean / (options.C * factors[0]):f}" if is_even else None
         _print_problem(part, remark, -bias, sizes, bounds)
     print(f"Total nSV = {len(model.support)}")
 

@@ -1,7 +1,5 @@
 """What `fastsvm-predict` does. It avoids scikit-learn, which takes a second to import."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What `fastsvm-train` does. It avoids scikit-learn, which takes a second to import."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from argparse import Namespace
@@ -172,14 +170,8 @@ class _Job:
         problems = Problems(self._formulation, task.y, task.weights)
         if task.class_weights is not None:
             folds = calibration_folds(task.y, task.weights, 0) if probability else None
-            problems = OneVsOne(
-                self._formulation,
-                task.y,
-                task.weights,
-                None,
-                folds,
-                class_weights=task.class_weights,
-            )
+            terms = self._formulation, task.y, task.weights
+            problems = OneVsOne(*terms, folds=folds, class_weights=task.class_weights)
         with self._backend() as backend:
             fits, report = fit_problems(backend, problems)
             model = problems.model(backend, fits)

@@ -1,7 +1,5 @@
 """The arguments of the `fastsvm` command. Each subcommand is the module of its name."""
 
-from __future__ import annotations
-
 import importlib
 from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence

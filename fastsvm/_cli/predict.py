@@ -1,7 +1,5 @@
 """`fastsvm predict`."""
 
-from __future__ import annotations
-
 import csv
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """Scores in words."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

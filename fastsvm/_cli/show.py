@@ -1,7 +1,5 @@
 """`fastsvm show`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -51,10 +49,8 @@ def _facts(scaler: Any, estimator: Any) -> Iterator[tuple[str, Any]]:
     if hasattr(best, "kernel"):
         kernel = best._model().kernel
         used = kernel.type.parameters
-        yield (
-            "kernel",
-            ", ".join([kernel.name, *(f"{k}={_short(getattr(kernel, k))}" for k in used)]),
-        )
+        values = [f"{name}={_short(getattr(kernel, name))}" for name in used]
+        yield "kernel", ", ".join([kernel.name, *values])
     # A model from one of LIBSVM's files does not know what it was trained with.
     if best.report_ is not None:
         given = {name: value for name in _PARAMETERS if (value := getattr(best, name, None))}

@@ -1,7 +1,5 @@
 """The arguments of `fastsvm-predict`, which are those of LIBSVM's `svm-predict`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from .libsvm_flags import SWITCH, quick_imports, read_flags, run_like_libsvm

@@ -1,7 +1,5 @@
 """The arguments of `fastsvm-train`, which are those of LIBSVM's `svm-train`."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Sequence

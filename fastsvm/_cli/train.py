@@ -1,7 +1,5 @@
 """`fastsvm train`."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Checks anyone's α against the optimality conditions, in float64 and from nothing but α."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -101,10 +99,8 @@ def certify(
     squared_norm = float((beta * scores).sum())
     dual = float((problem.target * beta).sum()) - 0.5 * squared_norm
     # Every b gives a true bound, so take the better one.
-    biases = [
-        measure(problem, _snapped(problem, beta, reach), residual).bias
-        for reach in (_AT_BOUND, _NEAR_BOUND)
-    ]
+    snapped = [_snapped(problem, beta, reach) for reach in (_AT_BOUND, _NEAR_BOUND)]
+    biases = [measure(problem, each, residual).bias for each in snapped]
     primals = [_primal(problem, squared_norm, scores + each) for each in biases]
     best = int(primals[1] < primals[0])
     primal: float | None = max(primals[best], dual) if feasible else primals[best]

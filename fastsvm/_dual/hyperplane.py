@@ -1,7 +1,5 @@
 """The separating plane of a linear SVM."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

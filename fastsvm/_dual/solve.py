@@ -1,7 +1,5 @@
 """`fastsvm.solve`: the dual of the two-class SVM."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

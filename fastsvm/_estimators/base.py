@@ -1,7 +1,5 @@
 """What the estimators share."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -32,13 +30,8 @@ from .inputs import as_numeric, as_queries, describe_features
 
 FEATURE_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 # Fitted attributes that only some data or files give, and that the next fit must not inherit.
-_OCCASIONAL_ATTRIBUTES = (
-    *FEATURE_ATTRIBUTES,
-    "libsvm_calibration_",
-    "target_name_",
-    "first_index_",
-    "time_unit_",
-)
+_FILE_ATTRIBUTES = ("libsvm_calibration_", "target_name_", "first_index_", "time_unit_")
+_OCCASIONAL_ATTRIBUTES = (*FEATURE_ATTRIBUTES, *_FILE_ATTRIBUTES)
 
 
 class BaseSVM(BaseEstimator):
@@ -59,11 +52,8 @@ class BaseSVM(BaseEstimator):
     def _check_parameters(self) -> None:
         kind: type = type(self)
         defaults, state = _own_defaults(kind), self.__dict__
-        changed = {
-            name: state[name]
-            for name, default in defaults.items()
-            if state.get(name, default) is not default
-        }
+        names = [name for name, value in defaults.items() if state.get(name, value) is not value]
+        changed = {name: state[name] for name in names}
         check_parameters(kind.__name__, changed, self._rules)
 
     def _options(self) -> Options:

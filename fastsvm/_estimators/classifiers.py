@@ -1,7 +1,5 @@
 """C- and ν-support vector classification."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Self
 

@@ -4,8 +4,6 @@ Comparing a whole model at each prediction would cost as much as scoring a row. 
 that fastsvm makes are read-only, and only the others, such as those a user assigns, are compared.
 """
 
-from __future__ import annotations
-
 import copy
 import pickle
 import zlib
@@ -50,11 +48,8 @@ class Snapshot:
 
     def __init__(self, values: tuple[Any, ...]) -> None:
         self._values = values
-        self._csr = [
-            (each, each.shape, _csr_arrays(each))
-            for each in values
-            if is_sparse(each) and each.format == "csr"
-        ]
+        matrices = [each for each in values if is_sparse(each) and each.format == "csr"]
+        self._csr = [(each, each.shape, _csr_arrays(each)) for each in matrices]
         self._buffers: list[tuple[memoryview, bytearray]] = []
         self._pickles: list[tuple[Any, bytes]] = []
         for each in (*values, *(array for _, _, arrays in self._csr for array in arrays)):

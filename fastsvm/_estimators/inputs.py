@@ -1,8 +1,6 @@
 """Validates an estimator's input. Plain arrays skip scikit-learn's checks, which cost as much as a
 small fit; everything else goes through them, for its conventions and its messages."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

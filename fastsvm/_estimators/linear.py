@@ -1,7 +1,5 @@
 """LIBLINEAR's L2-penalised models, whose intercept is penalised like any other weight."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 

@@ -1,7 +1,5 @@
 """The one-class SVM."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """ε- and ν-support vector regression."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 

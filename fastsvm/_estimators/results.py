@@ -1,7 +1,5 @@
 """A search's outcomes in the form of GridSearchCV's `cv_results_`."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Scores the trials of a search, here or on the workers of a cluster."""
 
-from __future__ import annotations
-
 import inspect
 import time
 from collections.abc import Iterator, Sequence
@@ -85,20 +83,16 @@ class FoldScorer:
 
     def _score(self, trial: Trial, setting: Formulation, scores: Iterator[Array]) -> Any:
         fold, task = trial.fold, trial.fold.task
-        y, weights = (
-            self.given_y[fold.test],
-            None if self.weights is None else self.weights[fold.test],
-        )
+        y = self.given_y[fold.test]
+        weights = None if self.weights is None else self.weights[fold.test]
         answers: Any
         if self.given_X is not None:
             answers, X = self._estimator(trial, setting), take(self.given_X, fold.test)
         elif task.classes is None:
             answers, X = _RegressorAnswers(next(scores)), fold.test
         else:
-            answers, X = (
-                _ClassifierAnswers(next(scores), task.classes[fold.present], self.template),
-                fold.test,
-            )
+            answers = _ClassifierAnswers(next(scores), task.classes[fold.present], self.template)
+            X = fold.test
         if self.scorer is not None:
             weighs = weights is not None and _takes_weights(self.scorer)
             return self.scorer(answers, X, y, **({"sample_weight": weights} if weighs else {}))
@@ -114,10 +108,8 @@ class FoldScorer:
         if fold.task.classes is None:
             estimator.epsilon = setting.epsilon
         else:
-            attributes |= {
-                "classes_": fold.task.classes[fold.present],
-                "class_weight_": fold.class_weights,
-            }
+            attributes["classes_"] = fold.task.classes[fold.present]
+            attributes["class_weight_"] = fold.class_weights
         report = combine_reports([fit.report for fit in trial.fits], trial.seconds)
         estimator._adopt(
             model, report, getattr(self.rows, "shape", (n_rows(self.rows),)), **attributes

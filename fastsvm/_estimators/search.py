@@ -1,13 +1,12 @@
 """Cross-validated searches over C, γ and ε."""
 
-from __future__ import annotations
-
 import math
 import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any, ClassVar, Self
 
@@ -74,10 +73,8 @@ class Search(BaseSVM):
         task, y = self._task(y, weights)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self))
         numbers = np.arange(len(weights))
-        folds = [
-            Fold(task, numbers[train], numbers[test])
-            for train, test in splitter.split(rows, y, groups)
-        ]
+        splits = splitter.split(rows, y, groups)
+        folds = [Fold(task, numbers[train], numbers[test]) for train, test in splits]
         if not folds:
             raise ValueError("cv gave no splits. Is it an iterator that was already used up?")
         axes = self._axes(rows, task)
@@ -109,6 +106,8 @@ class Search(BaseSVM):
         report = replace(report, parts=(), history=None)
         if n_unfinished := sum(not all(row) for row in table):
             report.status = monitor.status
+        is_regression = task.classes is None
+        own = {"epsilon_": estimator.epsilon} if is_regression else {"classes_": task.classes}
         self._set_fitted(
             best_estimator_=estimator,
             best_params_=candidates[best],
@@ -122,12 +121,7 @@ class Search(BaseSVM):
             n_iter_=estimator.n_iter_,
             C_=estimator.C,
             gamma_=candidates[best].get("gamma"),
-            **(
-                {"epsilon_": estimator.epsilon}
-                if task.classes is None
-                else {"classes_": task.classes}
-            ),
-            **features,
+            **own | features,
         )
         if n_unfinished:
             warnings.warn(
@@ -148,11 +142,8 @@ class Search(BaseSVM):
         return Task(targets, weights), targets
 
     def _axes(self, rows: Any, task: Task) -> Axes:
-        kernel, weights, targets = (
-            self.kernel,
-            task.weights,
-            task.y if task.classes is None else None,
-        )
+        kernel, weights = self.kernel, task.weights
+        targets = task.y if task.classes is None else None
         defaults: dict[str, Callable[[], list[float]]] = {
             "C": lambda: grids.default_penalties(rows, weights, kernel, targets)
         }
@@ -179,13 +170,8 @@ class Search(BaseSVM):
         self, fold_scorer: FoldScorer, axes: Axes, folds: list[Fold], monitor: Monitor
     ) -> tuple[list[dict[str, Any]], Table]:
         """Search the grid, and extend its default axes for as long as the score gains at an end."""
-        found = dict(
-            zip(
-                product(*axes.values()),
-                self._search(fold_scorer, axes, folds, monitor),
-                strict=True,
-            )
-        )
+        table = self._search(fold_scorer, axes, folds, monitor)
+        found = dict(zip(product(*axes.values()), table, strict=True))
         growing = {name: len(axes[name]) for name in axes if getattr(self, _GRIDS[name]) is None}
         while step := _next_step(axes, found, growing):
             name, value = step
@@ -210,10 +196,9 @@ class Search(BaseSVM):
 
         # Folds share their work if they have one kernel, which gamma="scale" does not give them.
         gammas = [each["gamma"] if self._uses_gamma() else 0.0 for each in candidates]
+        resolve = partial(resolve_kernel, fold_scorer.rows, degree=self.degree, coef0=self.coef0)
         kernels = {
-            (gamma, k): resolve_kernel(
-                fold_scorer.rows, fold.weights, self.kernel, gamma, self.degree, self.coef0
-            )
+            (gamma, k): resolve(fold.weights, self.kernel, gamma)
             for gamma in dict.fromkeys(gammas)
             for k, fold in enumerate(folds)
         }
@@ -237,11 +222,8 @@ class Search(BaseSVM):
             for k, outcomes in zip(unit, answer, strict=True)
         }
         return [
-            [
-                found.get((kernels[gamma, k].gamma, k), {}).get(setting(each))
-                for k in range(len(folds))
-            ]
-            for each, gamma in zip(candidates, gammas, strict=True)
+            [found.get((kernels[gamma, k].gamma, k), {}).get(point) for k in range(len(folds))]
+            for point, gamma in zip(map(setting, candidates), gammas, strict=True)
         ]
 
     def _run_on_cluster(
@@ -252,20 +234,11 @@ class Search(BaseSVM):
         monitor: Monitor,
     ) -> list[FoldOutcomes]:
         """A task for each kernel and fold. The callback sees each problem once its task is back."""
-        fold_scorer = replace(
-            fold_scorer,
-            template=type(fold_scorer.template)(
-                **fold_scorer.template.get_params() | {"callback": None}
-            ),
-        )
+        parameters = fold_scorer.template.get_params() | {"callback": None}
+        fold_scorer = replace(fold_scorer, template=type(fold_scorer.template)(**parameters))
         deadline, answers = time.time() + monitor.seconds_left(), []
-        tasks = (
-            joblib.delayed(_run_remotely)(
-                fold_scorer, unit, grid, self._options(), self.n_jobs, deadline
-            )
-            for unit in units
-            if not monitor.stopped
-        )
+        run, rest = joblib.delayed(_run_remotely), (grid, self._options(), self.n_jobs, deadline)
+        tasks = (run(fold_scorer, unit, *rest) for unit in units if not monitor.stopped)
         arrivals = joblib.Parallel(n_jobs=-1, batch_size=1, return_as="generator")(tasks)
         for answer, (_, (fold,)) in zip(arrivals, units, strict=False):
             answers.append(answer)

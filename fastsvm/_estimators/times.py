@@ -1,7 +1,5 @@
 """Dates and durations as features. Each counts the units of its dtype, as in scikit-learn."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

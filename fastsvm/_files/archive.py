@@ -1,7 +1,5 @@
 """The container of a .fsvm file: an uncompressed ZIP of `model.json` and NumPy arrays."""
 
-from __future__ import annotations
-
 import io
 import json
 import math
@@ -76,11 +74,8 @@ def _read_members(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
         content = json.loads(archive.read(_DESCRIPTION))
         _check_version(content)
         _check_sizes(members, size)
-        return content, {
-            each.filename: _as_array(archive.read(each), each.filename)
-            for each in members
-            if each.filename != _DESCRIPTION
-        }
+        named = {each.filename: each for each in members if each.filename != _DESCRIPTION}
+        return content, {name: _as_array(archive.read(each), name) for name, each in named.items()}
 
 
 def _check_sizes(members: list[zipfile.ZipInfo], size: int) -> None:

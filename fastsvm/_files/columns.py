@@ -1,7 +1,5 @@
 """What is read from a table, and how its columns are found by name."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

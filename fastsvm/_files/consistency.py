@@ -1,7 +1,5 @@
 """Checks that an estimator read from a file is one that a fit could have left."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any
 
@@ -40,10 +38,8 @@ def check_estimator(estimator: Any) -> None:
     classes = getattr(estimator, "classes_", None)
     if is_classifier(estimator):
         is_vector = isinstance(classes, np.ndarray) and classes.ndim == 1
-        _require(
-            is_vector and len(set(estimator.classes_.tolist())) == len(estimator.classes_) > 1,
-            "classes_",
-        )
+        n_distinct = len(set(estimator.classes_.tolist())) if is_vector else 0
+        _require(n_distinct > 1 and n_distinct == len(estimator.classes_), "classes_")
     else:
         _require(classes is None, "classes_")
 

@@ -1,7 +1,5 @@
 """Which estimators the file formats know, and what they can carry besides a fit."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import fastsvm

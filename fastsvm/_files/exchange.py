@@ -1,7 +1,5 @@
 """What changes in a model on its way to or from LIBSVM's layout, which scikit-learn also uses."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

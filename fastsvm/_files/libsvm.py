@@ -1,7 +1,5 @@
 """Estimators to and from LIBSVM's model files."""
 
-from __future__ import annotations
-
 import operator
 from numbers import Real
 from typing import Any
@@ -46,10 +44,8 @@ def save_libsvm(estimator: Any, path: FilePath, *, zero_based: bool = False) -> 
             f"A LIBSVM model cannot hold this {kind.__name__}. It takes a fitted SVC, NuSVC, SVR, "
             "NuSVR or OneClassSVM, or a fitted search."
         )
-    model, labels = (
-        to_file_columns(estimator._model().without_noise(), 0 if zero_based else 1),
-        None,
-    )
+    model = to_file_columns(estimator._model().without_noise(), 0 if zero_based else 1)
+    labels = None
     if model.n_classes > 1:
         labels = _integer_labels(estimator.classes_)
         if estimator.break_ties and model.n_classes > 2:

@@ -1,7 +1,5 @@
 """LIBSVM's data files, and the column arithmetic that its open-ended rows call for."""
 
-from __future__ import annotations
-
 import codecs
 from dataclasses import dataclass
 from pathlib import Path

@@ -48,15 +48,8 @@ class LibsvmModel:
     ) -> LibsvmModel:
         """What LIBSVM makes of a single class. It has no scores, so no `Predictor` takes it."""
         none = np.empty(0)
-        model = Model(
-            kernel,
-            1,
-            np.empty(0, np.int32),
-            csr((0, 1)),
-            np.zeros(1, np.int32),
-            np.empty((0, 0)),
-            none,
-        )
+        support, counts = np.empty(0, np.int32), np.zeros(1, np.int32)
+        model = Model(kernel, 1, support, csr((0, 1)), counts, np.empty((0, 0)), none)
         model.sigmoids = (none, none) if probability else None
         return cls(svm_type, model, labels)
 

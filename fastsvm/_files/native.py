@@ -1,7 +1,5 @@
 """`save` and `load`. The names written here are the format: docs/files.md lists them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -22,16 +20,8 @@ from .estimators import NAMES, libsvm_calibration, parameters_for, plain_class
 from .values import Unstorable, decode_fields, encode
 
 _FEATURES = ("n_features_in_", "feature_names_in_")
-_COMMON = (
-    *_FEATURES,
-    "classes_",
-    "n_iter_",
-    "fit_status_",
-    "report_",
-    "target_name_",
-    "first_index_",
-    "time_unit_",
-)
+_OF_COMMANDS = ("target_name_", "first_index_", "time_unit_")
+_COMMON = (*_FEATURES, "classes_", "n_iter_", "fit_status_", "report_", *_OF_COMMANDS)
 _KERNEL = (*_COMMON, "class_weight_", "shape_fit_", "libsvm_calibration_")
 _LINEAR = (*_COMMON, "coef_", "intercept_", "support_", "dual_coef_")
 _SEARCH = (
@@ -40,16 +30,8 @@ _SEARCH = (
 )  # fmt: skip
 _SCALER = (*_FEATURES, "mean_", "var_", "scale_", "n_samples_seen_")
 _KERNEL_FIELDS = ("name", "gamma", "degree", "coef0")
-_MODEL_FIELDS = (
-    "support",
-    "vectors",
-    "n_support",
-    "dual_coef",
-    "intercept",
-    "coef",
-    "sigmoids",
-    "is_zero",
-)
+_OPTIONAL_FIELDS = ("coef", "sigmoids", "is_zero")
+_MODEL_FIELDS = ("support", "vectors", "n_support", "dual_coef", "intercept", *_OPTIONAL_FIELDS)
 
 Arrays = dict[str, Array]
 

@@ -1,7 +1,5 @@
 """Numbers as spreadsheets write them. One file has one decimal mark, and it is never guessed."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Sequence

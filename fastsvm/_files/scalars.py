@@ -1,7 +1,5 @@
 """A long list of names, labels or numbers as three arrays, which have no limit on their size."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any

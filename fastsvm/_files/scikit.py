@@ -1,7 +1,5 @@
 """Fitted estimators to and from scikit-learn's, without fitting again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any

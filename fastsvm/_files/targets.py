@@ -1,7 +1,5 @@
 """Turns a target column's text into class labels, and says when that is in doubt."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections import Counter

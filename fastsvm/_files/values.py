@@ -1,7 +1,5 @@
 """Python values as JSON and arrays. Only the kinds named here can be written or come back."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Mapping

@@ -10,10 +10,9 @@ from cython.operator cimport predecrement
 
 import numpy as np
 
-from .._native.loops cimport Index, Tile, at, count_of, get, loops, prefetch, put, round_up
+from .._native.loops cimport Tile, at, count_of, get, loops, prefetch, put, round_up
 from .._native.memory cimport address
-from .products cimport MIRRORED_ROWS, KernelProducts, storing_tile
-from .rows cimport Rows
+from .products cimport MIRRORED_ROWS, storing_tile
 
 # Slabs double between these sizes. NumPy asks for huge pages from 4 MB, which spares most faults.
 cdef Index FIRST_SLAB = 4 << 20, LARGEST_SLAB = 32 << 20

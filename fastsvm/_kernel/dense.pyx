@@ -4,10 +4,9 @@ from libc.string cimport memset
 
 import numpy as np
 
-from .._native.loops cimport EXP_ABS, EXP_DOT, EXP_SQUARE, Index, Tile, at, count_of, loops
+from .._native.loops cimport EXP_ABS, EXP_DOT, EXP_SQUARE, Tile, at, count_of, loops
 from .._native.memory cimport address, doubles, reals
 from .._native.pool cimport ThreadPool
-from .rows cimport FeatureRows, Lanes
 
 # Past this squared norm, in the exponent's units, ‖x‖² + ‖z‖² − 2xᵀz loses three digits or more.
 cdef double CANCELLING_NORM = 1024

@@ -10,10 +10,10 @@ from libcpp.vector cimport vector
 
 import numpy as np
 
-from .._native.loops cimport Index, count_of, loops, prefetch, round_up
-from .._native.memory cimport Buffer, doubles
+from .._native.loops cimport count_of, loops, prefetch, round_up
+from .._native.memory cimport doubles
 from .._native.pool cimport ThreadPool
-from .products cimport MIRRORED_ROWS, KernelProducts
+from .products cimport MIRRORED_ROWS
 from .rows cimport Rows
 
 from .supplied import PrecomputedRows

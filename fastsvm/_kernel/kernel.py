@@ -19,20 +19,20 @@ class KernelType:
     # The function that a tile applies to the sum over the features: a key of FORMS in rows.pyx.
     # None if the user supplies the values.
     tile: str | None = None
-    scale: Callable[[float], float] = (
-        math.sqrt
-    )  # from γ, the factor that folds it into the features
-    distance: int = 0  # p, if it depends on ‖x − z‖ₚ alone, so that the rows may be shifted
+    scale: Callable[[float], float] = math.sqrt  # from γ, the factor that folds it into the rows
+    # p for exp(−γ‖x − z‖ₚᵖ), whose rows may be shifted. The storage then chooses the tile's form.
+    distance: int = 0
     is_bounded: bool = False  # whether its values lie within ±1
-    is_semidefinite: Callable[[Kernel], bool] = lambda kernel: (
-        True
-    )  # supplied values are taken to be
+    is_semidefinite: Callable[[Kernel], bool] = lambda kernel: True  # assumed of supplied values
     float32_norm: float = 1e10  # the squared norm of a scaled row up to which float32 tiles serve
     gamma_powers: range = range(-2, 2)  # of 4, in a search's default grid
     libsvm_name: str | None = None  # None if neither LIBSVM nor scikit-learn has it
     is_linear: bool = False  # whether the model has an explicit w
     is_precomputed: bool = False
     is_callable: bool = False
+
+    def __post_init__(self) -> None:
+        assert bool(self.distance) == (self.tile == "exp"), "only exponentials have distance tiles"
 
     @property
     def has_features(self) -> bool:

@@ -7,12 +7,8 @@ recompute the values, cache columns or store the whole matrix, and their `traits
 cimport cython
 from libc.math cimport INFINITY
 
-from .._native.loops cimport Index
-from .._native.pool cimport ThreadPool
 from .cache cimport ColumnCache
 from .gram cimport GramMatrix
-from .products cimport KernelProducts
-from .rows cimport Rows
 
 # Of the active rows, for shrinking to pay. Cached columns have to follow each reordering, and scattered
 # reads of a precomputed matrix cost many times more than a run of them.

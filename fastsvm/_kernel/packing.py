@@ -1,7 +1,5 @@
 """Stores the training rows in the layout that suits their kernel and their shape."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple

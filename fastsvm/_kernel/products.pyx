@@ -7,10 +7,7 @@ cimport cython
 from libc.string cimport memset
 
 from .._native.costs cimport MIRRORING_COST
-from .._native.loops cimport Index, Tile, at, count_of, loops, round_up
-from .._native.memory cimport Buffer
-from .._native.pool cimport ThreadPool
-from .rows cimport Lanes, Rows
+from .._native.loops cimport at, count_of, loops, round_up
 
 cdef Index SYMMETRIC_LANES = 256
 cdef Index WIDE_BAND = 128  # each row of a large square is on a page of its own, so a visit should take much

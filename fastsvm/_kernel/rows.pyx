@@ -12,10 +12,9 @@ import numpy as np
 
 from .._native.costs cimport CACHING_COST, FLOAT64_COST
 from .._native.loops cimport (
-    DOT, EXP_ABS, EXP_DOT, EXP_OVERLAP, EXP_SQUARE, POWER, SUMMED_LANES, TANH, Form, Index, Tile, loops, put, round_up
+    DOT, EXP_ABS, EXP_DOT, EXP_OVERLAP, EXP_SQUARE, POWER, SUMMED_LANES, TANH, loops, put, round_up
 )
-from .._native.memory cimport Buffer, doubles
-from .._native.pool cimport ThreadPool
+from .._native.memory cimport doubles
 from .errors cimport ESTIMATE_OVER_TYPICAL, value_error, worst_error
 
 cdef dict FORMS = {"dot": DOT, "power": POWER, "tanh": TANH, "exp": EXP_DOT}

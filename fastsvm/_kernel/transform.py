@@ -1,7 +1,5 @@
 """Chooses the coordinates and the storage in which rows meet the vector loops."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
@@ -20,6 +18,8 @@ _SAMPLE_ROWS = 31
 _FEW_FEATURES = 1024
 # Past this share of rows, a feature costs less in the panel than in the inverted index.
 _COMMON_SHARE = 0.04
+# Nominal nanoseconds of a sparse value: its function, a term in the panel, and an index lookup.
+_FUNCTION_COST, _PANEL_COST, _LOOKUP_COST = 0.25, 0.035, 0.04
 _INT16_ENTRIES = 100_000  # in fewer, looking for a common step takes longer than it could save
 
 
@@ -130,7 +130,7 @@ def _sparse_transform(
     places = np.full(len(shares), -1, np.int32)
     places[np.concatenate([seen[common], seen[~common]])] = np.arange(len(seen))
     rare, terms = share[~common], share[common].sum()
-    cost = 0.25 + 0.035 * terms + (rare * (1.0 * rare + 0.04)).sum()
+    cost = _FUNCTION_COST + _PANEL_COST * terms + (rare * (rare + _LOOKUP_COST)).sum()
     n_common = max(int(common.sum()), 1)
     return FeatureTransform(
         kernel, shift, scale, cost, share.sum(), places, n_common, max(len(seen), 1), terms

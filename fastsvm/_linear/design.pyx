@@ -12,9 +12,8 @@ from scipy.linalg.cython_blas cimport dgemm, dsyrk
 import numpy as np
 
 from .._native.blas_calls cimport run_blas
-from .._native.loops cimport Index, at, count_of, get, loops, prefetch
-from .._native.memory cimport Buffer, doubles, elements, indices, reals
-from .._native.pool cimport ThreadPool
+from .._native.loops cimport at, count_of, get, loops, prefetch
+from .._native.memory cimport doubles, elements, indices, reals
 
 
 ctypedef fused real:

@@ -7,13 +7,8 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport exp, log
 from libc.string cimport memset
-from libcpp.vector cimport vector
 
-from .._native.loops cimport Index
-from .._native.memory cimport Buffer
-from .._native.pool cimport ThreadPool
 from .._qp.cholesky cimport Cholesky
-from .design cimport Design
 
 cdef double RIDGE = 16 * DBL_EPSILON
 cdef double GRADIENT_REDUCTION = 1e-3  # of its squared norm, in one inexact solve

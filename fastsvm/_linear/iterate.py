@@ -1,7 +1,5 @@
 """A linear problem's solution in progress, and how good it is."""
 
-from __future__ import annotations
-
 import math
 import sys
 import time
@@ -143,10 +141,8 @@ class Iterate:
             residual = self.residual_of(np.append(w, self.z[self._width :]))
             report.violation = measure(problem, self.beta, residual, 0.0).violation
         noise = self._noise(2 * tol)
-        violation, bias = (
-            max(report.violation, primal_violation),
-            float(self.z[-1]) * self._design.intercept,
-        )
+        violation = max(report.violation, primal_violation)
+        bias = float(self.z[-1]) * self._design.intercept
         tolerance, zero = tol * problem.unit, 0.0
         if violation + noise <= tol:
             report.status = "converged"
@@ -165,16 +161,8 @@ class Iterate:
             scores -= problem.diagonal * self.beta
         scores -= bias
         floor = max(0.5 * noise, self.floor / 4)
-        tolerance, zero = own_scale(
-            problem,
-            self._options,
-            self.beta,
-            scores,
-            self.squared_norms,
-            violation,
-            floor,
-            self.scale,
-        )
+        vectors = self.beta, scores, self.squared_norms
+        tolerance, zero = own_scale(problem, self._options, *vectors, violation, floor, self.scale)
         # Without the equality, constant scores may come from a constant column.
         return tolerance, zero if zero and (
             self.has_equality or abs(scores.mean()) <= zero

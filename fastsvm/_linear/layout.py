@@ -1,7 +1,5 @@
 """Chooses the design matrix's storage and shift."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._arrays import Matrix, is_sparse

@@ -135,7 +135,7 @@ cdef class ProximalNewton:
                 if size <= accuracy or n_idle > (0 if self.hessian.is_exact else 3):
                     return 0
 
-            # A free bias has no curvature while J is empty. Then overshoot, and let the search return.
+            # A free bias has no curvature while J is empty. The line search corrects the long step.
             bias_curvature = self.bias_penalty if self.bias_penalty or self.hessian.ids.size() else 1e-6 * self.sigma
             self.hessian.solve(self.sigma * self.damping, bias_curvature, step)
             decrement = 0

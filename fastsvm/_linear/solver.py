@@ -4,8 +4,6 @@ Coordinate descent goes first where its passes are much cheaper than Newton's st
 converged by the time it has cost as much as Newton's method would, that method takes over.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from dataclasses import replace
@@ -25,9 +23,15 @@ from .hessian import FactoredHessian, IteratedHessian
 from .iterate import Iterate
 from .newton import ProximalNewton
 
-_MAX_FACTORED_FEATURES = 3000
-_MAX_PASSES = 300
-_MAX_IDLE_STEPS = 12
+_MAX_FACTORED_FEATURES = 3000  # the Hessian then takes 72 MB
+_MAX_PASSES = 300  # coordinate descent that needs more is slower than conjugate gradients
+_MAX_IDLE_STEPS = 12  # proximal steps without progress, after which rounding is the cause
+# One proximal step can reach the goal from within this factor, or under so large a penalty.
+_NEAR_GOAL, _LARGE_PENALTY = 6, 1e4
+# Nominal nanoseconds for each cubed feature, over the 40 factorisations of a typical fit.
+_FACTORING_COST = 40 * 0.012
+# A Newton step resolves C‖x‖² up to the first. Past the second, the proximal term is rounding.
+_MILD_PRODUCT, _LARGEST_PENALTY = 1e7, 1e15
 # Σ|β| should be about the same for the sample and for all the rows, whose hyperplane is a little
 # worse.
 _MAX_GUESS_GROWTH = 8
@@ -94,10 +98,8 @@ class LinearSolver:
         def observe(passes: float, violation: float, dual: float) -> bool:
             nonlocal is_stopped
             assert self._observer is not None
-            n_steps, seconds = (
-                state.n_steps + math.ceil(passes),
-                time.perf_counter() - state.started,
-            )
+            n_steps = state.n_steps + math.ceil(passes)
+            seconds = time.perf_counter() - state.started
             report = Report("running", state.method, n_steps, violation, None, dual, None, seconds)
             return (is_stopped := self._observer(report))
 
@@ -126,7 +128,8 @@ class LinearSolver:
         least, best_dual, n_idle, best = math.inf, -math.inf, 0, None
         while True:
             # Only a step that may be the last needs w = Σβx to hold closely.
-            last = report.violation <= 6 * goal or n_idle > 2 or sigma * state.softness > 1e4
+            last = report.violation <= _NEAR_GOAL * goal or n_idle > 2
+            last = last or sigma * state.softness > _LARGE_PENALTY
             accuracy = math.inf
             if last:
                 accuracy = 0.0 if self._polishing else 0.01 * goal / math.sqrt(state.largest_norm)
@@ -157,15 +160,15 @@ class LinearSolver:
                     )
                     return _ended(result, "imprecise_alpha" if is_optimal else "precision_limit")
             reach += report.violation
-            if n_idle < (4 if best else 2) and sigma * state.softness < 1e15:
+            if n_idle < (4 if best else 2) and sigma * state.softness < _LARGEST_PENALTY:
                 sigma *= _growth(newton.n_steps)
 
     def _first_penalty(self, state: Iterate) -> float:
         if not state.softness:  # a least-squares fit, in effect, with most rows unclipped
             return min(state.bound / state.scale, 100 / state.typical_norm)
         # The loss is smooth, so unless C‖x‖² is huge one step with no proximal term solves it.
-        is_mild = state.bound * state.typical_norm < 1e7
-        return 1e15 * state.bound if is_mild else 1e7 / state.typical_norm
+        is_mild = state.bound * state.typical_norm < _MILD_PRODUCT
+        return _LARGEST_PENALTY * state.bound if is_mild else _MILD_PRODUCT / state.typical_norm
 
     def _begin_path(self, state: Iterate) -> tuple[float, float]:
         """Choose the first w. Returns the first penalty, and how far off a row may matter."""
@@ -220,7 +223,7 @@ class LinearSolver:
         state.residual = state.residual_of(state.z)
         change = before - state.residual
         moved = math.sqrt(change @ change / len(change))
-        if saved and moved > reach:  # the rows that sat out would have held the hyperplane back
+        if saved and moved > reach:  # the step was too long to ignore the shrunk rows
             (state.z, state.beta, state.combined), state.residual = saved, before
             return self._step(state, newton, sigma, math.inf, accuracy)
         return 3 * moved
@@ -239,7 +242,7 @@ class LinearSolver:
         design, n = self._design, len(state.beta)
         if not self._is_factored(state):
             return _MAX_PASSES
-        newton = 2 * n * design.outer_cost + 40 * 0.012 * design.n_features**3
+        newton = 2 * n * design.outer_cost + _FACTORING_COST * design.n_features**3
         passes = newton / (n * (2 * design.row_cost + 30))
         # The passes needed grow with C‖x‖², once there are too many rows to fit them all.
         needed = 25 + min(state.bound * state.typical_norm, 1e3) * n / design.n_features / 4

@@ -56,8 +56,10 @@ def sure_winners(scores, Index n_classes, factors, sizes):
     cdef int n_won, n_lost
     with nogil:
         for row in range(n):
-            wins.assign(n_classes, 0)
-            losses.assign(n_classes, 0)
+            wins.clear()
+            wins.resize(n_classes, 0)
+            losses.clear()
+            losses.resize(n_classes, 0)
             pair = best = 0
             for first in range(n_classes):
                 n_won = n_lost = 0

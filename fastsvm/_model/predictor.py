@@ -1,7 +1,5 @@
 """Scores, labels and probabilities of a model, in bounded memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any
@@ -71,11 +69,8 @@ class Predictor:
         assert self._sigmoids is not None
         slopes, offsets = (np.ascontiguousarray(each, np.float64) for each in self._sigmoids)
         slopes = -slopes if self._n_classes == 2 else slopes
-        return self._by_blocks(
-            X,
-            n_jobs,
-            lambda X, pool: couple(self._scorer(X, pool), slopes, offsets, self._n_classes),
-        )
+        terms = slopes, offsets, self._n_classes
+        return self._by_blocks(X, n_jobs, lambda X, pool: couple(self._scorer(X, pool), *terms))
 
     def _by_blocks(
         self, X: Any, n_jobs: int | None, answer: Callable[[Any, ThreadPool], Array]
@@ -249,10 +244,8 @@ class _LinearScorer:
         assert model.coef is not None
         coef = as_features(model.coef.astype(np.float64), "coef_")
         is_small = math.prod(coef.shape) <= 8 * coef.size + 1e6
-        self._coef, self._intercept = (
-            coef.toarray() if is_sparse(coef) and is_small else coef,
-            intercept,
-        )
+        self._coef = coef.toarray() if is_sparse(coef) and is_small else coef
+        self._intercept = intercept
 
     @cached_property
     def _by_columns(self) -> Matrix:

@@ -4,8 +4,6 @@ Some libraries have one limit for the process, and others have one for each thre
 thread of a fit enters `serial_blas`, and compiled helpers set their own limits in `blas_calls`.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 import threading

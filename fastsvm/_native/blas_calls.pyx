@@ -14,9 +14,6 @@ from scipy.linalg.cython_blas cimport dtrsm
 
 import numpy as np
 
-from .loops cimport Index
-from .pool cimport Task, ThreadPool
-
 
 cdef extern from *:
     """

@@ -1,7 +1,5 @@
 """The memory limits that containers, Slurm and systemd set through Linux's control groups."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

@@ -12,7 +12,7 @@ from libc.string cimport strlen
 
 import numpy as np
 
-from .loops cimport Index, round_up
+from .loops cimport round_up
 
 
 cdef extern from *:

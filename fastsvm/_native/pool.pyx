@@ -7,8 +7,7 @@ import threading
 import numpy as np
 
 from .costs cimport SHARED_JOB, UNINTERRUPTED_WORK, WORK_PER_THREAD
-from .loops cimport Index, round_up
-from .memory cimport Buffer
+from .loops cimport round_up
 
 
 cdef extern from "<exception>":

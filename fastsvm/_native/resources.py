@@ -1,7 +1,5 @@
 """How many threads and how much cache a fit takes by default."""
 
-from __future__ import annotations
-
 import math
 import os
 import sys

@@ -133,8 +133,14 @@ template <class T> INLINE Vec<T> exp2_slope(Vec<T> f) {
         2.4022650695910097e-01, 6.9314718055994529e-01};
     const double* terms = IS_FLOAT<T> ? FLOAT : DOUBLE;
     constexpr int count = (IS_FLOAT<T> ? sizeof FLOAT : sizeof DOUBLE) / sizeof(double);
+    // Float64's long chain would leave the processor waiting, so it takes two terms at a time.
+    constexpr int step = IS_FLOAT<T> ? 1 : 2;
+    const Vec<T> power = IS_FLOAT<T> ? f : f * f;
     Vec<T> sum = splat<T>(terms[0]);
-    UNROLL for (int k = 1; k < count; k++) sum = fused(sum, f, splat<T>(terms[k]));
+    UNROLL for (int k = 1; k < count; k += step) {
+        const Vec<T> term = splat<T>(terms[k]);
+        sum = fused(sum, power, IS_FLOAT<T> ? term : fused(term, f, splat<T>(terms[k + step - 1])));
+    }
     return sum;
 }
 

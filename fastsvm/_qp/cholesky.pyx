@@ -12,9 +12,7 @@ from scipy.linalg.cython_blas cimport dgemm, drot, dtrsm, dtrsv
 import numpy as np
 
 from .._native.blas_calls cimport enter_blas, leave_blas, run_blas
-from .._native.loops cimport Index, count_of
-from .._native.memory cimport Buffer
-from .._native.pool cimport ThreadPool
+from .._native.loops cimport count_of
 
 # The sides of the blocks, which stay in the second-level cache and leave work for every thread.
 cdef int PANEL = 96, CHUNK = 192, STRIP = 32

@@ -1,7 +1,5 @@
 """The quadratic program that every model comes down to."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from .._arrays import Array

@@ -1,7 +1,5 @@
 """The reports of many problems as arrays, and the smaller form in which those are saved."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

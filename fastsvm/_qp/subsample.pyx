@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from .._native.loops cimport Index
 from .._native.memory cimport indices
 
 from .problem import Problem

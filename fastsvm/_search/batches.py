@@ -1,7 +1,5 @@
 """Cross-validates one kernel after another, or several at once to keep the threads busy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack

@@ -1,7 +1,5 @@
 """Default grids, placed by the data's own scales so that no unit of X or y matters."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -90,10 +88,8 @@ def next_value(name: str, values: list[float], scores: Array, first_length: int)
     if name == "epsilon" and end:  # a wider tube would hold nearly all the targets
         return None
     inner = end - 1 if end else 1
-    noise, lead = (
-        scores[end, means[end].argmax()].std(),
-        best[end] - np.median(means[np.isfinite(means)]),
-    )
+    noise = scores[end, means[end].argmax()].std()
+    lead = best[end] - np.median(means[np.isfinite(means)])
     if not best[end] > best[inner] + max(_NOISE_SHARE * noise, _LEAD_SHARE * lead):
         return None
     step = _STEPS[name]

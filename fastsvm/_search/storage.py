@@ -1,7 +1,5 @@
 """Decides whether a series of problems on the same rows should store their whole kernel matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
@@ -17,10 +15,8 @@ _STORING, _READING = 0.8, 0.4
 _CACHED_READING = 2.0  # at most, since a costlier value is cached
 
 
-def suits_storing(
-    backend: Backend, softest: Callable[[], Problem], n: int, n_problems: int
-) -> bool:
-    """`softest` builds the problem with the most support vectors, whose columns are needed.
+def suits_storing(backend: Backend, build: Callable[[], Problem], n: int, n_problems: int) -> bool:
+    """`build` gives the problem with the smallest C, which needs the most columns.
 
     The answer rests on counts, and not on free memory, so that it is the same in every run.
     """
@@ -28,10 +24,10 @@ def suits_storing(
     if not rows.has_float32 or not backend.options.sizes.stored_matrix <= n <= _MAX_ROWS:
         return False
     # Otherwise a needed value is computed for every problem, or once and then cached. Warm starts
-    # and larger penalties need about half as many as the softest problem.
+    # and larger penalties need about half as many as the smallest C.
     saving = rows.cost + 0.5 * n_problems * (min(rows.cost, _CACHED_READING) - _READING)
     least_share = (0.5 * rows.cost + _STORING) / saving if saving > 0 else 1.0
-    return least_share < 0.5 and _support_share(backend, softest()) > least_share
+    return least_share < 0.5 and _support_share(backend, build()) > least_share
 
 
 def _support_share(backend: Backend, problem: Problem) -> float:

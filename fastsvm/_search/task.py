@@ -1,7 +1,5 @@
 """What a search learns, and its splits into training and validation rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,22 +40,18 @@ class Fold:
         except ValueError as error:
             raise ValueError(f"In a fold's training rows: {error} Use stratified folds.") from None
         self.labels = np.minimum(self.present.searchsorted(task.y), len(self.present) - 1)
-        self.class_weights = (
-            weigh_classes("balanced", self.present, self.labels, self.weights)
-            if task.class_weights is None
-            else task.class_weights[self.present]
-        )
+        if task.class_weights is None:
+            self.class_weights = weigh_classes("balanced", self.present, self.labels, self.weights)
+        else:
+            self.class_weights = task.class_weights[self.present]
         if task.calibration_seed is not None:
             self.calibration = calibration_folds(self.labels, self.weights, task.calibration_seed)
 
     @cached_property
     def shares(self) -> Array:
         """Each row's bound when C is 1."""
-        return (
-            self.weights
-            if self.task.classes is None
-            else self.weights * self.class_weights[self.labels]
-        )
+        factors = 1.0 if self.task.classes is None else self.class_weights[self.labels]
+        return self.weights * factors
 
     @cached_property
     def pairs(self) -> Pairs:

@@ -1,7 +1,5 @@
 """One setting's solutions on one fold, and their scores on its validation rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

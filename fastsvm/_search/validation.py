@@ -4,8 +4,6 @@ Each fold's problem has all the rows, with zero bounds for those held out, so th
 packed rows and the stored kernel values. C rises from one solution to the next.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Sequence
@@ -80,8 +78,8 @@ class Validation:
         is_costly = may_share and backend.packed().rows.worth_caching
         # A lone pair's folds gain more from a thread each than from sharing cheap values.
         if is_costly or (may_share and len(self._pairs.all) > 1):
-            softest = min(self._grid, key=lambda each: (each.C, each.epsilon))
-            build = partial(self._build, pair, self._pairs.rows(pair), backend, 0, softest)
+            widest = min(self._grid, key=lambda each: (each.C, each.epsilon))
+            build = partial(self._build, pair, self._pairs.rows(pair), backend, 0, widest)
             if suits_storing(backend, build, size, self._count(together)):
                 return [together._replace(stores_matrix=True)]
         return [together] if is_costly else [together._replace(folds=[k]) for k in together.folds]
@@ -96,11 +94,8 @@ class Validation:
         # A copy, so that no job resumes from another's state, whichever thread it gets.
         build = partial(self._build, series.pair, ids.copy(), backend)
         classes = set(self._pairs.all[series.pair])
-        numbers = [
-            k
-            for k in series.folds
-            if is_regression or classes <= set(self._folds[k].present.tolist())
-        ]
+        folds = self._folds
+        numbers = [k for k in series.folds if is_regression or classes <= set(folds[k].present)]
         places = {k: ids.searchsorted(self._folds[k].test) for k in numbers if gives_scores}
         sign = 1.0 if is_regression else -1.0  # a two-class score is positive for the second
 

@@ -14,14 +14,12 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, exp, fabs, log
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
-from libcpp.vector cimport vector
 
-from .._native.loops cimport Index, loops
-from .._native.pool cimport ThreadPool, seconds_now
-from .._qp.cholesky cimport Cholesky
-from .._qp.slopes cimport MAX_GROUPS, fall_limit, fall_offset, is_free, middle, rise_limit, rise_offset
+from .._native.loops cimport loops
+from .._native.pool cimport seconds_now
+from .._qp.slopes cimport fall_limit, fall_offset, is_free, middle, rise_limit, rise_offset
 from .policy cimport FREE_PER_JOINING, LEAST_JOINING
-from .working_set cimport Entry, WorkingSet
+from .working_set cimport Entry
 
 # Of each diagonal entry. It has to be above the rounding of K and of the factor, and rises until it is.
 cdef double LEAST_RIDGE = 64 * DBL_EPSILON, LARGEST_RIDGE = 1e-9

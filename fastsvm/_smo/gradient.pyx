@@ -8,9 +8,6 @@ cimport cython
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport sqrt
 
-from .._kernel.matrix cimport KernelMatrix
-from .._native.loops cimport Index
-
 cdef Index SAMPLED_ROWS = 16  # enough for the typical size of an error
 
 
@@ -22,9 +19,12 @@ cdef class Gradient:
     cdef int reset(self, Index n, bint has_duplicates) except -1 nogil:
         """Start from zeros. With duplicates, the second half of the columns repeats the first."""
         self.n = self.n_active = n
-        self.residual.assign(n, 0)
-        self.squared_changes.assign(n, 0)
-        self.weights.assign(n, 0)
+        self.residual.clear()  # unlike `resize`, `assign` would not turn a failure into MemoryError
+        self.residual.resize(n, 0)
+        self.squared_changes.clear()
+        self.squared_changes.resize(n, 0)
+        self.weights.clear()
+        self.weights.resize(n, 0)
         self.recent_changes, self.error_factor, self.has_duplicates = 0, 1, has_duplicates
         self.clear_queue()
         return 0

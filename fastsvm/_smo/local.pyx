@@ -1,18 +1,14 @@
-"""Variables in this process. Each request goes to the module that bears its name."""
+"""Variables in this process. Requests go to its State, Selection, Shrinking and Verifier."""
 
 cimport cython
 from libc.math cimport sqrt
 
 from .._kernel.matrix cimport KernelMatrix, Usage
-from .._native.loops cimport Index
 from .._native.memory cimport doubles, elements, indices
 from .._qp.spread cimport Spread
 from .._qp.totals cimport Totals
-from .selection cimport Selection
-from .shrinking cimport Shrinking
-from .state cimport State, Variable, Vectors
-from .variables cimport Scan, Scope, Variables, Verification
-from .verification cimport Verifier
+from .state cimport Variable
+from .variables cimport Scan, Scope, Verification
 from .working_set cimport Entry, WorkingSet
 
 

@@ -11,10 +11,8 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs
 
 from .._kernel.matrix cimport KernelMatrix
-from .._native.loops cimport Index, Loops, at, get, loops, put, round_up
-from .._native.memory cimport Buffer
-from .._qp.slopes cimport MAX_GROUPS, fall_limit, fall_offset, middle, rise_limit, rise_offset
-from .working_set cimport Entry, WorkingSet
+from .._native.loops cimport Loops, at, get, loops, put, round_up
+from .._qp.slopes cimport fall_limit, fall_offset, middle, rise_limit, rise_offset
 
 # Two variables that should reach their limits together miss by the rounding of earlier steps.
 cdef double SNAP = 32 * DBL_EPSILON

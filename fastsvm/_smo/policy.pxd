@@ -1,4 +1,4 @@
-# Every tuned constant of SMO. They affect the time that a fit takes, and never its promise.
+# The tuned constants of SMO. They affect the time that a fit takes, and never its promise.
 
 cimport cython
 
@@ -21,7 +21,8 @@ cdef extern from *:
     # The fewest new violators, under pair steps and the active-set method. Fewer would not repay a round.
     const Index LEAST_NEW "32", LEAST_NEW_ACTIVE_SET "128"
     # The most free variables that are kept merely because they moved, since few of those move again.
-    const Index MOST_KEPT "1024"
+    const Index MOST_KEPT "1024", KEPT_ONE_IN "4"
+    const Index NEW_ONE_IN "3"  # at most, in the largest working set, which leaves room for the free ones
     # The most variables under pair steps, whose block is then 23 MB, and that the vector loops can number.
     const Index MAX_PAIR_SET "2400", MAX_WORKING_SET "4096"
     # If the active variables are at most this many times the free ones, all go into the working set.

@@ -7,12 +7,9 @@ number of threads and whatever memory is free. The constants are in policy.pxd.
 cimport cython
 from libc.math cimport INFINITY, log2, sqrt
 
-from .._kernel.matrix cimport Traits
 from .._native.costs cimport CACHED_VALUE_COST, FLOAT64_COST
-from .._native.loops cimport Index
 from .._qp.slopes cimport is_free
-from .variables cimport Scan
-from .working_set cimport Entry, WorkingSet
+from .working_set cimport Entry
 
 
 cdef struct Moves:
@@ -54,12 +51,12 @@ cdef class Policy:
         self.size_factor, self.threshold = USUAL_SIZE_FACTOR, 1 if matrix.reads_memory else FIRST_CHEAP_THRESHOLD
 
     cdef Index n_new(self, const Scan* scan) noexcept nogil:
-        """The violators to take. They make up at most a third of the largest working set."""
+        """The violators to take."""
         cdef double factor = STORED_SIZE_FACTOR if self.matrix.has_all_columns else self.size_factor
         cdef Index count = max(<Index>(factor * sqrt(<double>(scan.n_active + scan.n_shrunk))), LEAST_NEW)
         if self.uses_active_set:
-            count = max(count, LEAST_NEW_ACTIVE_SET, scan.n_free // 3)
-        return min(count, self._limit() // 3)
+            count = max(count, LEAST_NEW_ACTIVE_SET, scan.n_free // NEW_ONE_IN)
+        return min(count, self._limit() // NEW_ONE_IN)
 
     cdef Index n_kept(self, const Scan* scan) noexcept nogil:
         """The free variables to take. Strongly coupled ones settle much sooner in one working set."""
@@ -67,7 +64,7 @@ cdef class Policy:
         if not self.uses_active_set and self.steps_per_moved < STRONGLY_COUPLED:
             if self.matrix.has_all_columns:
                 return n_new
-            return max(n_new, min(3 * self.n_moved_free // 2, scan.n_free // 4, MOST_KEPT))
+            return max(n_new, min(3 * self.n_moved_free // 2, scan.n_free // KEPT_ONE_IN, MOST_KEPT))
         if scan.n_active <= min(NEARLY_ALL_FREE * scan.n_free + n_new, limit):
             return max(scan.n_active - n_new, n_new)
         return min(max(n_new, scan.n_free), limit - n_new)

@@ -1,7 +1,5 @@
 """From the arrays that the solver returns to a `Result` for each problem."""
 
-from __future__ import annotations
-
 import math
 
 from .._arrays import Array

@@ -7,14 +7,12 @@ That is one vector pass, and gives fewer near-copies of one row than a ranking o
 cimport cython
 from libc.math cimport INFINITY, NAN
 from libcpp.algorithm cimport nth_element, sort
-from libcpp.utility cimport pair
 
 from .._native.costs cimport SCAN_COST, SELECTION_COST
-from .._native.loops cimport Index, loops
+from .._native.loops cimport loops
 from .policy cimport PLENTIFUL_SHARE, WORST_ONE_IN
-from .state cimport State, Variable
-from .variables cimport Scan
-from .working_set cimport Entry, WorkingSet
+from .state cimport Variable
+from .working_set cimport Entry
 
 cdef Index VISITED_RUN = 16  # two cache lines of neighbouring rows
 cdef Index SAMPLED_ROWS = 16  # enough for the typical size of an error
@@ -26,7 +24,8 @@ cdef class Selection:
         self.state = state
 
     cdef int reset(self, Index n) except -1 nogil:
-        self.is_chosen.assign(n, False)
+        self.is_chosen.clear()
+        self.is_chosen.resize(n, False)
         self.recent.clear()
         self.cursor = 0
         return 0

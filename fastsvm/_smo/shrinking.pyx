@@ -5,12 +5,9 @@ was set aside, which is much less than the sum of the steps.
 """
 
 cimport cython
-from libcpp.vector cimport vector
 
 from .._native.costs cimport SHRINKING_COST
-from .._native.loops cimport Index
 from .._qp.subsample cimport SUBSAMPLE_ONE_IN, subsample_row
-from .state cimport State
 
 cdef Index SAMPLED_ROWS = 256  # enough to tell whether a whole pass would find many idle
 
@@ -23,7 +20,8 @@ cdef class Shrinking:
     cdef int reset(self, Index n) except -1 nogil:
         self.levels.clear()
         self.journal.clear()
-        self.recorded.assign(n, 0)
+        self.recorded.clear()
+        self.recorded.resize(n, 0)
         return 0
 
     cdef int record(self, Index column) except -1 nogil:

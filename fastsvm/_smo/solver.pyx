@@ -204,7 +204,7 @@ cdef class Solver:
         return 0
 
     cdef int _start_from_subsample(self) except -1 nogil:
-        """Solve the subsample roughly first. Rows far from its boundary then sit out the first, large moves."""
+        """Solve the subsample roughly first. Rows far from its boundary are shrunk for the first rounds."""
         cdef bint is_cold = self.rule.scan.size == 0 and self.variables.n_groups == 1
         cdef bint is_large = self.rule.scan.n_active >= self.least_subsampled
         if not (is_cold and is_large and self.shrinks) or self.variables.traits.reads_memory:

@@ -5,12 +5,9 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memset
 
-from .._kernel.matrix cimport KernelMatrix
-from .._native.loops cimport Index
 from .._qp.slopes cimport fall_offset, is_free, rise_offset
-from .._qp.spread cimport Spread, add_score
-from .._qp.totals cimport Totals, add_variable
-from .gradient cimport Gradient
+from .._qp.spread cimport add_score
+from .._qp.totals cimport add_variable
 from .policy cimport FLOAT32_ALLOWANCE, UNSCALED_ALLOWANCE
 
 
@@ -31,7 +28,8 @@ cdef class State:
         if not resumes:
             self.matrix.load(problem.ids, n, problem.has_duplicates)
             self.gradient.reset(n, problem.has_duplicates)
-            self.variables.assign(n, Variable(0, 0, 0, 0, 0, 0))
+            self.variables.clear()
+            self.variables.resize(n, Variable(0, 0, 0, 0, 0, 0))
             self.order.resize(n)
             for k in range(n):
                 self.order[k] = self.variables[k].position = k

@@ -6,12 +6,11 @@ from libc.math cimport INFINITY, fabs, isfinite
 
 from .._kernel.errors cimport ESTIMATE_OVER_TYPICAL
 from .._qp.slopes cimport middle
-from .._qp.spread cimport Spread, scaled_tolerance, score_scale, score_size, zero_size
+from .._qp.spread cimport scaled_tolerance, score_scale, score_size, zero_size
 from .policy cimport (
     AIM, LEAST_GAIN, MAX_IDLE_ROUNDS, MAX_IDLE_VERIFICATIONS, NEAR_FLOORS, REAL_GAIN_SHARE, ROUND_PROGRESS,
     VERIFIED_PROGRESS
 )
-from .working_set cimport WorkingSet
 
 
 @cython.final

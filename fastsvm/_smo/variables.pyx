@@ -1,12 +1,5 @@
 """What the solver asks of a problem's variables, which are in this process or spread over a cluster."""
 
-from .._kernel.matrix cimport Usage
-from .._native.loops cimport Index
-from .._qp.spread cimport Spread
-from .._qp.totals cimport Totals
-from .working_set cimport WorkingSet
-
-
 cdef class Variables:
     cdef int bind(self, problem, bint is_single) except -1:
         """Take a `Problem`, whose vectors hold one problem or several in a row."""

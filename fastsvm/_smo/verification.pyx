@@ -7,13 +7,10 @@ violation. The estimates of error are those of _kernel/errors.pxd.
 cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
-from libcpp.vector cimport vector
 
 from .._kernel.errors cimport CLASS_SUM_ERROR, LARGE_ERROR_SHARE
-from .._native.loops cimport Index
 from .policy cimport WIDENING
-from .state cimport State, Variable
-from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Scope, Verification
+from .variables cimport DECIDING, EVERY_ROW, SUPPORT
 
 # A recomputed residual may differ by this many of float64's own roundings before the estimate counts as wrong.
 cdef double FLOAT64_ROUNDINGS = 64

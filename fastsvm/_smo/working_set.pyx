@@ -3,10 +3,8 @@
 cimport cython
 from libc.math cimport sqrt
 
-from .._kernel.matrix cimport KernelMatrix
 from .._native.costs cimport STEP_COST, STEP_VARIABLE_COST
-from .._native.loops cimport Index, loops
-from .._native.memory cimport Buffer
+from .._native.loops cimport loops
 
 
 @cython.final

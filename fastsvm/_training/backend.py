@@ -1,7 +1,5 @@
 """Where problems are solved: what the backend in this process and the one on a cluster share."""
 
-from __future__ import annotations
-
 import copy
 import math
 import sys
@@ -28,7 +26,7 @@ from .monitor import Monitor
 _GUESSING_ROWS = 128  # enough to tell the rows near the boundary from those far inside
 # Past this Σα times a kernel value, rounding moves a residual by about 0.1% of the margin.
 _RESOLVABLE = 1e-4 / sys.float_info.epsilon
-_UNRESOLVED_SHARE = 0.05  # of the targets' range: a hard margin that stalls above it has none
+_UNRESOLVED_SHARE = 0.05  # of the targets' range: a stall above it means that there is no margin
 FAILURES = ("precision_limit", "stalled")
 
 
@@ -39,7 +37,7 @@ class Backend(ABC):
     """
 
     n_features: int | None  # None under a callable kernel
-    n_entries: int  # that X stores
+    n_entries: int  # that X stores in this process
     is_sparse: bool
 
     def __init__(self, n_rows: int, kernel: Kernel, options: Options, monitor: Monitor) -> None:
@@ -103,15 +101,13 @@ class Backend(ABC):
 
     def _solve_by_smo(self, problem: Problem) -> Result:
         (solver, variables), monitor = self._smo(len(problem.ids)), self.monitor
-        boxed, objective_limit = self._boxed(problem) if problem.is_hard else (problem, math.inf)
+        boxed, ceiling = self._boxed(problem) if problem.is_hard else (problem, math.inf)
         has_primal = self.kernel.is_semidefinite and not problem.is_hard
         ends = np.array([len(problem.ids)], np.intp)
-        arrays = solver.solve(
-            variables, boxed, self.options, ends, monitor.seconds_left(), monitor.observer,
-            has_primal, objective_limit,
-        )  # fmt: skip
+        limits = monitor.seconds_left(), monitor.observer
+        arrays = solver.solve(variables, boxed, self.options, ends, *limits, has_primal, ceiling)
         (result,) = results_of(arrays, ends, has_primal)
-        if problem.is_hard and _is_unbounded(problem, result, objective_limit):
+        if problem.is_hard and _is_unbounded(problem, result, ceiling):
             result = result.reporting(status="unbounded")
         if self.kernel.type.is_linear:
             return self._with_weights(problem, result)
@@ -129,7 +125,7 @@ class Backend(ABC):
         """SMO's result under the linear kernel, with w and for the unshifted rows."""
         (_, largest, shift), beta = self.packed(), result.beta
         assert shift is not None
-        # Whoever sums the rows with another shift, or none, meets rounding and what is left of Σβ.
+        # Recomputing w with another shift adds rounding error, and an error from Σβ ≠ 0.
         radius, leftover = math.sqrt(largest), 0.0 if problem.total else abs(float(beta.sum()))
         rounding = sys.float_info.epsilon * math.sqrt((beta @ beta) * (shift @ shift))
         noise = result.noise + 2 * radius * (
@@ -143,7 +139,7 @@ class Backend(ABC):
         return result.without_noise(problem).unshifted(shift)
 
     def _with_cause(self, result: Result) -> Result:
-        """A callback stops the other problems by leaving them no time."""
+        """Report "callback" where a callback caused "max_time" by leaving no time."""
         is_cut = result.report.status == "max_time" and self.monitor.stopped
         return result.reporting(status="callback") if is_cut else result
 

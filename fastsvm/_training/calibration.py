@@ -1,7 +1,5 @@
 """Platt scaling of one pair's scores."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._arrays import Array
@@ -62,7 +60,7 @@ def calibrate(
     for k in set(usable) - set(pending):
         done |= held_out[k]
     if not _has_both_classes(signs[done]):
-        # Nothing can be validated, as for a class of one row. Take the margins at their word.
+        # Nothing can be validated, as for a class of one row. Fit the sigmoid to scores of ±1.
         return fit_sigmoid(signs, signs, weights), result
     return _cautious_sigmoid(scores[done], signs[done], weights[done]), result
 

@@ -85,13 +85,6 @@ def assemble(
             "The dual coefficients or intercepts are not finite: the scale of the data or of C is "
             "beyond float64. Scale the features."
         )
-    return Model(
-        kernel,
-        backend.n_features,
-        support.astype(np.int32 if backend.n_rows < 2**31 else np.int64),
-        vectors,
-        n_support.astype(np.int32),
-        dual_coef,
-        np.array(intercepts, np.float64),
-        coef,
-    )
+    support = support.astype(np.int32 if backend.n_rows < 2**31 else np.int64)
+    counts, intercept = n_support.astype(np.int32), np.array(intercepts, np.float64)
+    return Model(kernel, backend.n_features, support, vectors, counts, dual_coef, intercept, coef)

@@ -1,7 +1,5 @@
 """Builds each of a model's problems, has the backend solve it, and keeps the support."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -96,12 +94,8 @@ def _batch_jobs(backend: Backend, problems: OneVsOne, numbers: Sequence[int]) ->
     ):
         return []
     groups = [list(own) for _, own in groupby(numbers, lambda k: problems.pairs.all[k][0])]
-    return [
-        Job(
-            backend, partial(_solve_batch, problems, own), (size + _CALL_ROWS) * math.sqrt(len(own))
-        )
-        for own in groups
-    ]
+    solve, size = partial(_solve_batch, problems), size + _CALL_ROWS
+    return [Job(backend, partial(solve, own), size * math.sqrt(len(own))) for own in groups]
 
 
 def _solve_batch(problems: OneVsOne, numbers: list[int], backend: LocalBackend) -> list[Fit]:
@@ -117,17 +111,8 @@ def _solve_batch(problems: OneVsOne, numbers: list[int], backend: LocalBackend) 
     ids, beta, cuts = ids[used], beta[used], pairwise([0, *used.searchsorted(ends).tolist()])
     backend.monitor.finished(*(each.report for each in results))
     return [
-        Fit(
-            ids[a:b],
-            beta[a:b],
-            each.bias,
-            None,
-            each.report,
-            each.tolerance,
-            each.zero > 0,
-            each.work,
-        )
-        for (a, b), each in zip(cuts, results, strict=True)
+        Fit(ids[a:b], beta[a:b], r.bias, None, r.report, r.tolerance, r.zero > 0, r.work)
+        for (a, b), r in zip(cuts, results, strict=True)
     ]
 
 

@@ -4,8 +4,6 @@ A held-out row stays in the problem with bounds of zero. It cannot influence the
 solver keeps its residual, which is its validation score, and all folds share the kernel cache.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -60,7 +58,7 @@ def solve_folds(
 def _continued(problem: Problem, last: Problem, result: Result, ratio: float) -> Array:
     """A start from the solution for a smaller C.
 
-    Variables at a bound tend to stay there, as scaling β has them. Free ones keep their values.
+    Variables at a bound tend to stay there, so β scales with C if most of the support is bounded.
     """
     used = (result.beta != 0).nonzero()[0]
     beta, low, high = result.beta[used], problem.low[used], problem.high[used]

@@ -1,7 +1,5 @@
 """Each model as an instance of the solvers' one problem. Weights scale the bounds."""
 
-from __future__ import annotations
-
 import math
 import sys
 from abc import ABC, abstractmethod
@@ -86,10 +84,8 @@ class NuClassification(Classification):
     def build(self, ids: Array, y: Array, weights: Array, guess: Guess | None = None) -> Problem:
         assert guess is not None
         problem, negative = super().build(ids, y, weights), y < 0
-        sizes, half = (
-            (weights[~negative].sum(), weights[negative].sum()),
-            self.nu * weights.sum() / 2,
-        )
+        sizes = weights[~negative].sum(), weights[negative].sum()
+        half = self.nu * weights.sum() / 2
         if half > min(sizes) * (1 + 1e-12):
             raise NuError(
                 f"specified nu is infeasible: for a pair of classes with weights {sizes[0]:g} and "
@@ -124,9 +120,8 @@ class NuClassification(Classification):
                 "separates nothing. Use a larger nu, or a kernel that tells the classes apart."
             )
         signs = np.where(problem.groups, -1.0, 1.0)
-        return Problem(
-            problem.ids, signs, problem.low / margin, problem.high / margin
-        ), result._replace(
+        solved = Problem(problem.ids, signs, problem.low / margin, problem.high / margin)
+        return solved, result._replace(
             beta=result.beta / margin,
             residual=signs + result.residual / margin,
             biases=(bias / margin, 0.0),
@@ -148,22 +143,11 @@ class Regression(Formulation):
     def build(self, ids: Array, y: Array, weights: Array, guess: Guess | None = None) -> Problem:
         bounds, training = scaled_bounds(self.C, weights), y[weights > 0]
         check_target_scale(training)
-        level = (
-            float(np.median(training[:: 1 + len(training) // _LEVEL_ROWS]))
-            if self.has_free_bias
-            else 0.0
-        )
+        sample = training[:: 1 + len(training) // _LEVEL_ROWS]
+        level = float(np.median(sample)) if self.has_free_bias else 0.0
         unit = min(float((training - level).std()), 1.0) or 1.0
-        return Problem(
-            ids,
-            y - level,
-            -bounds,
-            bounds,
-            self.epsilon,
-            is_hard=math.inf == self.C,
-            level=level,
-            unit=unit,
-        )
+        problem = Problem(ids, y - level, -bounds, bounds, self.epsilon, level=level, unit=unit)
+        return problem._replace(is_hard=math.inf == self.C)
 
     def loss(self, y: Array, weights: Array, scores: Array, *_: Any) -> float:
         return float(weights @ np.abs(y - scores))

@@ -1,7 +1,5 @@
 """What a hard-margin solution proves: a bound on the margin, or that there is none to resolve."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

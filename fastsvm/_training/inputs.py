@@ -1,7 +1,5 @@
 """From the user's kernel parameters and data to validated rows and a kernel."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Class numbers and class weights."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from numbers import Real

@@ -155,15 +155,8 @@ class LocalBackend(Backend):
         """
         (solver, variables), monitor = self._smo(int(ends[0])), self.monitor
         has_primal = self.kernel.is_semidefinite
-        arrays = solver.solve(
-            variables,
-            problem,
-            self.options,
-            ends,
-            monitor.seconds_left(),
-            monitor.observer,
-            has_primal,
-        )
+        limits = monitor.seconds_left(), monitor.observer
+        arrays = solver.solve(variables, problem, self.options, ends, *limits, has_primal)
         results = results_of(arrays, ends, has_primal)
         return arrays[0], list(map(self._with_cause, results)) if monitor.stopped else results
 
@@ -234,14 +227,8 @@ class LocalBackend(Backend):
 
     def _solve_by_weights(self, problem: Problem, persist: bool = True) -> Result:
         design, monitor = self._design(), self.monitor
-        solver = LinearSolver(
-            design,
-            self._squared_norms(),
-            self.pool,
-            self.options,
-            monitor.seconds_left(),
-            monitor.observer,
-        )
+        limits = monitor.seconds_left(), monitor.observer
+        solver = LinearSolver(design, self._squared_norms(), self.pool, self.options, *limits)
         return solver.solve(problem, persist).without_noise(problem).unshifted(design.shift)
 
     def _smo_start(self, problem: Problem) -> Result | None:

@@ -11,7 +11,7 @@ from typing import Any
 from .._forks import import_late
 from .._qp.report import Observer, Report
 
-# What is kept back is enough for a rough fit to a sample whose full fit takes a tenth of the time.
+# The solvers' share of max_time. The rest is enough for a rough fit to a sample after a stop.
 SOLVING_SHARE = 0.85
 
 

@@ -1,7 +1,5 @@
 """Fits a classifier as one problem for each pair of classes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise

@@ -1,7 +1,5 @@
 """LinearSVC's problems: each class against the rest."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Tells the user why a fit did not converge."""
 
-from __future__ import annotations
-
 import math
 import os
 import sys
@@ -78,10 +76,8 @@ def warn_of_zero_optimum(is_zero: Sequence[bool] | Array | None, remedy: str) ->
         return
     where, scores = "", "every point gets the same score"
     if len(is_zero) > 1:
-        where, scores = (
-            f" in {sum(is_zero)} of {len(is_zero)} problems",
-            "their scores are constant",
-        )
+        where = f" in {sum(is_zero)} of {len(is_zero)} problems"
+        scores = "their scores are constant"
     _warn(f"The optimum is w = 0{where}, to within rounding, so {scores}. {remedy}", UserWarning)
 
 

@@ -1,7 +1,5 @@
 """The valid values of every public parameter, by name."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable, Mapping

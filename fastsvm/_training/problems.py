@@ -1,7 +1,5 @@
 """The problems behind a model's scores, and the simplest case: one problem on all the rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -27,7 +25,7 @@ class Problems:
 
     @property
     def count(self) -> int:
-        """Of the problems."""
+        """The number of problems."""
         return 1
 
     @property

@@ -1,7 +1,5 @@
 """Runs many jobs side by side on one thread each, or a few in turn on all the threads."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -16,7 +14,9 @@ from .local import LocalBackend
 from .monitor import Monitor
 
 # Problems with fewer kernel values than this mostly hold the GIL, so threads would only contend.
-_THREADED_VALUES = 2e6
+_THREADED_VALUES, _JOBS_PER_SHARE = 2e6, 8  # for each so many jobs, and that many times at least
+_FUNCTION_WIDTH, _SUPPLIED_WIDTH = 10, 30  # what a value costs besides its features, in features
+_JOBS_PER_THREAD = 1.5  # in units of the largest job; with fewer, threads would stand idle
 
 
 class Job(NamedTuple):
@@ -42,13 +42,15 @@ def run_jobs(jobs: Sequence[Job]) -> list[Any]:
 def _suit_threads(jobs: Sequence[Job]) -> bool:
     backend, costs = jobs[0].backend, [job.n_rows**2 for job in jobs]
     n_threads = backend.options.n_threads
-    width = (backend.n_features or 0) + 10 if backend.kernel.type.has_features else 30
+    width = (backend.n_features or 0) + _FUNCTION_WIDTH
+    width = width if backend.kernel.type.has_features else _SUPPLIED_WIDTH
     return (
         n_threads > 1
         and isinstance(backend, LocalBackend)  # on a cluster, each job has all the workers
         and not backend.kernel.type.is_callable
-        and max(costs) * n_threads * 1.5 <= sum(costs)
-        and sum(costs) * width > _THREADED_VALUES * max(len(jobs) / 8, 8)
+        and max(costs) * n_threads * _JOBS_PER_THREAD <= sum(costs)
+        and sum(costs) * width
+        > _THREADED_VALUES * max(len(jobs) / _JOBS_PER_SHARE, _JOBS_PER_SHARE)
     )
 
 

@@ -5,8 +5,6 @@ sample does. After a stop, ever larger samples are therefore fitted in a share o
 unfinished problem keeps whichever solution predicts better.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace

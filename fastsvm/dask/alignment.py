@@ -7,8 +7,6 @@ Rows are paired by position, which is sound in three cases:
 - The inputs are partitioned by their index, and the indexes are equal and unique.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import combinations

@@ -1,7 +1,5 @@
 """The backend whose rows are on a cluster, so that the ordinary models can be fitted through it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial
@@ -46,10 +44,8 @@ class ShardedRows:
         self.sample = stack([each["sample"] for each in found])
         self.shares = None
         if is_sparse(self.sample):  # a dense shard among sparse ones may use any column
-            counts = [
-                np.ones(self.sample.shape[1]) if each["counts"] is None else each["counts"]
-                for each in found
-            ]
+            everywhere = np.ones(self.sample.shape[1])
+            counts = [everywhere if each["counts"] is None else each["counts"] for each in found]
             self.shares = np.sum(counts, axis=0) / n
         totals = [weights[span].sum() for span in spans]
         means, variances = np.transpose([each["moments"] for each in found])

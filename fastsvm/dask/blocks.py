@@ -1,7 +1,5 @@
 """Splits Dask collections into tasks for their blocks of rows, and describes computed blocks."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass

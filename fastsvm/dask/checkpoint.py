@@ -1,7 +1,5 @@
 """β on disk, for a fit to resume from after its client has died."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import time

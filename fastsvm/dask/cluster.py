@@ -78,12 +78,8 @@ class Cluster:
         while wait(calls, _POLL_SECONDS).not_done:
             self._check_workers()
         try:
-            found = {
-                name: each
-                for call in calls
-                for answers in call.result().values()
-                for name, each in answers.items()
-            }
+            replies = [answers for call in calls for answers in call.result().values()]
+            found = {name: each for answers in replies for name, each in answers.items()}
         except OSError:
             raise WorkerLost from None
         answers, seconds = zip(*(found[name] for name in self._names), strict=True)
@@ -115,11 +111,11 @@ class Cluster:
             ]
             spans = [slice(max(start - edges[k][0], 0), end - edges[k][0]) for k in used]
             self._names[shard] = name = f"fastsvm-shard-{uuid.uuid4().hex}"
+            pieces = [blocks[k] for k in used], [self._X.summaries[k].checksum for k in used]
             self._hosts[shard] = self._client.submit(
                 create_host,
                 name,
-                [blocks[k] for k in used],
-                [self._X.summaries[k].checksum for k in used],
+                *pieces,
                 spans,
                 int(start),
                 self._n_jobs,

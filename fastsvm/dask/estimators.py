@@ -1,7 +1,5 @@
 """SVC and SVR for Dask collections. Dask is imported only when one is met."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -81,11 +79,8 @@ class _OnCluster(KernelSVM):
 
     def _resolve_kernel(self, X: Any, weights: Array) -> Kernel:
         X.rows = X.describe(weights)
-        gamma = (
-            X.rows.scale_gamma()
-            if self.gamma == "scale" and "gamma" in kernel_type(self.kernel).parameters
-            else self.gamma
-        )
+        is_scaled = self.gamma == "scale" and "gamma" in kernel_type(self.kernel).parameters
+        gamma = X.rows.scale_gamma() if is_scaled else self.gamma
         return resolve_kernel(X, weights, self.kernel, gamma, self.degree, self.coef0)
 
     @contextmanager
@@ -108,13 +103,8 @@ class _OnCluster(KernelSVM):
         """The same fitted model as the plain estimator."""
         check_is_fitted(self, "dual_coef_")
         plain = self._plain()
-        plain.__dict__.update(
-            {
-                name: value
-                for name, value in vars(self).items()
-                if name not in ("checkpoint", "traffic_")
-            }
-        )
+        own = ("checkpoint", "traffic_")
+        vars(plain).update({name: value for name, value in vars(self).items() if name not in own})
         return plain
 
     def _by_blocks(self, method: str, X: Any) -> Any:

@@ -114,11 +114,8 @@ class Host:
     def pack(self, transform: FeatureTransform, empty: Matrix) -> float:
         """Store the rows in the common transform, and return their largest norm."""
         self._X = (csr(self._X) if is_sparse(empty) else self._X).astype(empty.dtype, copy=False)
-        self._transform, self._empty, self._rows = (
-            transform,
-            empty,
-            transform.pack(self._X, self.pool),
-        )
+        self._transform, self._empty = transform, empty
+        self._rows = transform.pack(self._X, self.pool)
         return self._rows.largest_norm
 
     def prepare(self, largest_norm: float, cache_megabytes: float | None) -> None:

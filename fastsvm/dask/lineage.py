@@ -31,12 +31,8 @@ class Lineage:
 
     def steps(self, without: Container[Any] = ()) -> set[Any]:
         """The keys of all the steps still to be computed, but for those in the tasks `without`."""
-        return {
-            step
-            for key, task in self.tasks.items()
-            if key not in without
-            for step in _steps(key, task)
-        }
+        keys = self.tasks.keys() - set(without)
+        return {step for key in keys for step in _steps(key, self.tasks[key])}
 
     def shuffles(self) -> frozenset[str]:
         """The names of the shuffles and merges that each evaluation runs again."""

@@ -1,7 +1,5 @@
 """The client's end of a round: merges the shards' answers, and broadcasts what moved."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any
@@ -54,19 +52,15 @@ class Shards:
     def scan(self, n_buckets: int) -> dict[str, Any]:
         """The extremes of all the shards, and the sums of their counts."""
         found = self._scans = self._call("scan", n_buckets)
-        self._extremes = (
-            min(each["bottom"][0] for each in found),
-            max(each["top"][0] for each in found),
-        )
+        bottom = min(each["bottom"][0] for each in found)
+        self._extremes = bottom, max(each["top"][0] for each in found)
+        counts = "n_active", "n_shrunk", "n_free", "n_support", "backlog", "work"
         return {
-            "bottom": [self._extremes[0], 0],
+            "bottom": [bottom, 0],
             "top": [self._extremes[1], 0],
             "size": math.hypot(*(each["size"] for each in found)),
             "unverified": max(each["unverified"] for each in found),
-            **{
-                name: sum(each[name] for each in found)
-                for name in ("n_active", "n_shrunk", "n_free", "n_support", "backlog", "work")
-            },
+            **{name: sum(each[name] for each in found) for name in counts},
         }
 
     def select(self, n_kept: int, n_new: int, threshold: float) -> tuple[Array, Array, FeatureRows]:
@@ -78,18 +72,9 @@ class Shards:
         least = min(16, 512 // len(active))  # even a shard with few rows selects on both sides
         if active.sum() <= n_kept + n_new:
             kept = active
-        answers = self._cluster.call(
-            [
-                (
-                    "select",
-                    math.ceil(quotas[0]),
-                    max(math.ceil(quotas[1]), least),
-                    threshold,
-                    *self._extremes,
-                )
-                for quotas in zip(kept, new, strict=True)
-            ]
-        )
+        sizes = zip(map(math.ceil, kept), map(math.ceil, np.maximum(new, least)), strict=True)
+        commands = [("select", *each, threshold, *self._extremes) for each in sizes]
+        answers = self._cluster.call(commands)
         for (entries, _, _), part in zip(answers, self._parts, strict=True):
             entries["variable"] = part[entries["variable"]]
         entries = np.concatenate([answer[0] for answer in answers], dtype=answers[0][0].dtype)
@@ -109,12 +94,8 @@ class Shards:
         variables = entries["variable"][moved]
         self.beta[variables] = entries["beta"][moved]
         if len(moved):
-            self._broadcast(
-                variables,
-                self._working_rows[moved[self._source[variables] < 0]],
-                is_float64,
-                distance,
-            )
+            new_rows = self._working_rows[moved[self._source[variables] < 0]]
+            self._broadcast(variables, new_rows, is_float64, distance)
         self.on_move()
 
     def _broadcast(

@@ -1,7 +1,5 @@
 """Rows that arrive in pieces."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

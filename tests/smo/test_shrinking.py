@@ -24,9 +24,9 @@ def shrink_and_move(make_matrix, is_float64):
     # A variable that can only rise is idle once its residual is below the lower threshold.
     shard.load(Problem(np.arange(N), TARGET, np.zeros(N), np.ones(N)))
     for _ in range(2):
-        for threshold in (None, 0.0, 1.6, 2.4):
+        for threshold in (None, 0.5, 2.0, 2.8):
             shard.scan(8)
-            assert threshold is None or shard.shrink(threshold, np.inf)
+            assert threshold is None or shard.shrink(threshold, 1e9)
             beta[MOVING] = rng.uniform(0.001, 0.01, len(MOVING))
             shard.move(MOVING, beta[MOVING], MOVING, beta[MOVING], is_float64, 0.0)
         assert shard.scan(8)["n_shrunk"] > 0.8 * N
