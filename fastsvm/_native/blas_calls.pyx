@@ -53,7 +53,7 @@ cdef size_t BUFFER_BYTES = 130 << 20
 
 cdef vector[SetThreads] thread_limits
 cdef atomic[int] n_calls, n_forks
-cdef atomic[bint] has_buffer, is_limited
+cdef atomic[bint] has_buffer
 
 
 cdef struct Job:
@@ -73,7 +73,6 @@ cdef int run_blas(ThreadPool pool, Task task, void* context, Index n_tasks, doub
     if not has_buffer.load() and not _map_first_buffers():
         with gil:
             raise MemoryError("The process's memory limit leaves no room for BLAS's buffer.")
-    is_limited.store(has_memory_limit())
     # A helper's first call also allocates for the library's own use, and aborts if that fails.
     return pool.run(_perform, &job, n_tasks, work, 0, n_tasks > 1 and _has_room_for(1))
 
@@ -105,7 +104,7 @@ cdef void leave_blas() noexcept nogil:
 
 cdef bint _has_room_for(int n_buffers) noexcept nogil:
     """With as much again to spare, since other threads go on allocating."""
-    return n_buffers == 0 or not is_limited.load() or can_map(2 * n_buffers * BUFFER_BYTES)
+    return n_buffers == 0 or not has_memory_limit() or can_map(2 * n_buffers * BUFFER_BYTES)
 
 
 cdef bint _map_first_buffers() except -1 with gil:

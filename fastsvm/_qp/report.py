@@ -12,8 +12,8 @@ import numpy as np
 from .._arrays import Array
 from .report_table import ROW, Table, pack, unpack
 
-# So few wait to be tabulated until they are read: it would add 3% to the time of a small fit.
-_FEW_PARTS = 32
+# So few take some megabytes as objects, and wait to be tabulated: that adds a tenth to a small fit.
+_FEW_PARTS = 10_000
 
 
 @dataclass(slots=True)

@@ -3,9 +3,8 @@ from .._native.pool import ThreadPool
 from .._qp.options import Options
 from .._qp.problem import Problem
 from .._qp.report import Observer
+from .._qp.result import Result
 from .variables import Variables
-
-STATUSES: tuple[str, ...]
 
 class Solver:
     n_steps: int
@@ -20,4 +19,4 @@ class Solver:
         observer: Observer | None,
         has_primal: bool,
         objective_limit: float = ...,
-    ) -> tuple[Array, Array, Array, Array]: ...
+    ) -> tuple[Array, list[Result]]: ...

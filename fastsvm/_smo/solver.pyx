@@ -6,7 +6,7 @@ converged before every variable is active and the deciding residuals are recompu
 """
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, isfinite
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
@@ -34,8 +34,11 @@ from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Scan, Scope, Variables, Ve
 from .working_set cimport WorkingSet
 
 from .._qp.report import Report
+from .._qp.result import Result
 
-STATUSES = "running", "converged", "max_iter", "max_time", "callback", "precision_limit", "stalled", "unbounded"
+cdef tuple STATUSES = (
+    "running", "converged", "max_iter", "max_time", "callback", "precision_limit", "stalled", "unbounded"
+)
 
 
 cdef enum Status:
@@ -46,11 +49,12 @@ cdef struct Moment:  # a row of a history
     double seconds, n_steps, violation, objective
 
 
-cdef struct Ending:  # a row of what `solve` returns; results.py names the columns
-    double status, n_steps, violation, dual, gap, seconds
-    Usage usage
-    double history_end, tolerance, zero, work, noise, squared_norm
+cdef struct Ending:  # what a `Result` needs of a problem besides its vectors
+    Status status
+    Index n_steps, history_end
+    double violation, dual, gap, seconds, tolerance, zero, work, noise, squared_norm
     double biases[MAX_GROUPS]
+    Usage usage
 
 
 cdef Index HISTORY_ROWS = 512  # enough to plot
@@ -94,15 +98,15 @@ cdef class Solver:
     ):
         """Solve each run of the problem's variables, up to the next of `ends`, as a problem of its own.
 
-        Returns β, the residuals, an `Ending` for each problem, and their histories in a row. The time covers
-        them all, and once `observer` has stopped one the rest get none.
+        Returns all of β, and a `Result` for each problem. The time covers them all, and once `observer` has stopped one the rest get none.
         """
         cdef Index n = len(problem.ids), n_problems = len(ends), first = 0, k
-        beta, residual, endings = np.empty(n), np.empty(n), np.empty((n_problems, sizeof(Ending) // 8))
+        beta, residual, results = np.empty(n), np.empty(n), []
         cdef const Index* end = indices(ends, n_problems)
         cdef double* betas = doubles(beta, n)
         cdef double* residuals = doubles(residual, n)
-        cdef Ending* ending = <Ending*>address(endings)
+        cdef vector[Ending] endings
+        endings.resize(n_problems)
         self._configure(problem, options)
         self.deadline, self.objective_limit, self.has_primal = seconds_now() + max_seconds, objective_limit, has_primal
         self.variables, self.observer = variables, observer
@@ -113,14 +117,30 @@ cdef class Solver:
                 for k in range(n_problems):
                     self._start(first, end[k] - first)
                     self._run()
-                    self._end(ending + k)
+                    self._end(&endings[k])
                     variables.store(betas + first, residuals + first)
                     first = end[k]
         finally:
             self.variables = self.observer = None
         history = np.empty((self.history.size(), 4))
         memcpy(address(history), self.history.data(), history.nbytes)
-        return beta, residual, endings, history
+        for k in range(n_problems):
+            part = slice(end[k - 1] if k else 0, end[k])
+            moments = history[endings[k - 1].history_end if k else 0 : endings[k].history_end]
+            # The class's own constructor is written in Python, and would show with thousands of problems.
+            results.append(tuple.__new__(Result, (
+                beta[part], residual[part], (endings[k].biases[0], endings[k].biases[1]), endings[k].squared_norm,
+                self._report(&endings[k], moments), endings[k].noise, endings[k].tolerance, endings[k].zero,
+                endings[k].work, None,
+            )))
+        return beta, results
+
+    cdef _report(self, const Ending* found, history):
+        primal, gap = (found.dual + found.gap, found.gap) if self.has_primal else (None, None)
+        return Report(
+            STATUSES[found.status], "smo", found.n_steps, found.violation, primal, found.dual, gap, found.seconds,
+            <Index>found.usage.n_computed, <Index>found.usage.n_reused, <Index>found.usage.bytes_held, history,
+        )
 
     cdef int _configure(self, problem, options) except -1:
         self.rule.tol = options.tol if options.is_rough else options.tol * problem.tol_share
@@ -353,12 +373,10 @@ cdef class Solver:
             self.primal = found.dual + found.gap
             self.primal_due = self.work + WORK_PER_PRIMAL * (self.rule.scan.n_active + self.rule.scan.n_shrunk)
         self._count_usage(&found.usage)
-        self.unobserved_work, primal = 0, max(self.primal, dual)
-        return bool(self.observer(Report(
-            "running", "smo", self.n_steps, self.rule.violation, primal if self.has_primal else None, dual,
-            primal - dual if self.has_primal else None, seconds_now() - self.started, <Index>found.usage.n_computed,
-            <Index>found.usage.n_reused, <Index>found.usage.bytes_held,
-        )))
+        found.status, found.n_steps, found.violation = RUNNING, self.n_steps, self.rule.violation
+        found.dual, found.gap, found.seconds = dual, max(self.primal - dual, 0), seconds_now() - self.started
+        self.unobserved_work = 0
+        return bool(self.observer(self._report(&found, None)))
 
     cdef int _start(self, Index first, Index n) except -1 nogil:
         cdef Totals totals
@@ -411,7 +429,9 @@ cdef class Solver:
         self._sum_objectives(out)
         self._count_usage(&out.usage)
         self._record_moment()
-        out.status, out.n_steps, out.violation = <int>self.status, self.n_steps, self.rule.violation
+        if self.status == CONVERGED and not isfinite(out.dual + out.biases[0]):
+            self.status = PRECISION_LIMIT  # NaN passes every comparison unseen
+        out.status, out.n_steps, out.violation = self.status, self.n_steps, self.rule.violation
         out.seconds, out.history_end = self.history.back().seconds, self.history.size()
         out.tolerance, out.zero = self.rule.tolerance(), self.rule.zero_size if is_zero else 0
         out.work, out.noise = self.work, self.rule.noise

@@ -17,7 +17,6 @@ from .._native.pool import ThreadPool
 from .._qp.options import Options
 from .._qp.problem import Problem
 from .._qp.result import Result
-from .._smo.results import results_of
 from .._smo.solver import Solver
 from .._smo.variables import Variables
 from .hard_margin import checked_hard_problem, hard_result
@@ -105,8 +104,9 @@ class Backend(ABC):
         has_primal = self.kernel.is_semidefinite and not problem.is_hard
         ends = np.array([len(problem.ids)], np.intp)
         limits = monitor.seconds_left(), monitor.observer
-        arrays = solver.solve(variables, boxed, self.options, ends, *limits, has_primal, ceiling)
-        (result,) = results_of(arrays, ends, has_primal)
+        _, (result,) = solver.solve(
+            variables, boxed, self.options, ends, *limits, has_primal, ceiling
+        )
         if problem.is_hard and _is_unbounded(problem, result, ceiling):
             result = result.reporting(status="unbounded")
         if self.kernel.type.is_linear:

@@ -81,7 +81,7 @@ def finish_problem(
 
 def _batch_jobs(backend: Backend, problems: OneVsOne, numbers: Sequence[int]) -> list[Job]:
     """If the pairs are many, small and plain: a job for all those that share their first class."""
-    formulation, size = problems.formulation, max(map(problems.size, numbers))
+    formulation, size = problems.formulation, max(problems.pairs.sizes)
     if not (
         isinstance(backend, LocalBackend)
         and not backend.kernel.type.is_linear

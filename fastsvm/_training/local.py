@@ -28,7 +28,6 @@ from .._qp.options import Options
 from .._qp.problem import Problem
 from .._qp.result import STOPPED, Result
 from .._smo.local import LocalVariables
-from .._smo.results import results_of
 from .._smo.solver import Solver
 from .._smo.variables import Variables
 from .backend import FAILURES, Backend
@@ -156,9 +155,8 @@ class LocalBackend(Backend):
         (solver, variables), monitor = self._smo(int(ends[0])), self.monitor
         has_primal = self.kernel.is_semidefinite
         limits = monitor.seconds_left(), monitor.observer
-        arrays = solver.solve(variables, problem, self.options, ends, *limits, has_primal)
-        results = results_of(arrays, ends, has_primal)
-        return arrays[0], list(map(self._with_cause, results)) if monitor.stopped else results
+        beta, results = solver.solve(variables, problem, self.options, ends, *limits, has_primal)
+        return beta, list(map(self._with_cause, results)) if monitor.stopped else results
 
     def _smo(self, n_rows: int) -> tuple[Solver, Variables]:
         memory, rows, stores = self._memory, self.packed().rows, self.options.stores_matrix
@@ -241,11 +239,10 @@ class LocalBackend(Backend):
         # These models count passes over the rows, and a pair step visits two of them.
         pass_steps, ends = (n + 1) // 2, np.array([n + 2], np.intp)
         max_iter = min(max(self.options.max_iter * pass_steps, -1), sys.maxsize // 2)
-        arrays = Solver(self.pool, self.options.max_active_set).solve(
+        _, (result,) = Solver(self.pool, self.options.max_active_set).solve(
             LocalVariables(matrix), slackened, self.options._replace(max_iter=max_iter), ends,
             self.monitor.seconds_left(), None, True,
         )  # fmt: skip
-        (result,) = results_of(arrays, ends, True)
         n_passes = math.ceil(result.report.iterations / pass_steps)
         return result._replace(beta=result.beta[:n].copy()).reporting(
             iterations=n_passes, history=None

@@ -24,7 +24,8 @@ class Pairs:
         if n_classes == 2:
             self.sizes = [len(self._present)]
         else:
-            self.sizes = [len(self._members[i]) + len(self._members[j]) for i, j in self.all]
+            counts = [len(each) for each in self._members]
+            self.sizes = [counts[i] + counts[j] for i, j in self.all]
 
     @cached_property
     def _members(self) -> list[Array]:
