@@ -220,7 +220,10 @@ def test_an_option_that_adds_an_output_or_a_limit_changes_nothing_else(case, is_
     }[name]
     with as_if_large(is_large):
         plain = fit(case.model, case.X, case.y, case.weights)
-        assume(plain and plain[0].report_.status != "max_iter")
+        assume(plain)
+        assume(
+            all(each.status != "max_iter" for each in [plain[0].report_, *plain[0].report_.parts])
+        )
         other = fit(clone(case.model).set_params(**{name: value}), case.X, case.y, case.weights)
         np.testing.assert_array_equal(dense(other[0].dual_coef_), dense(plain[0].dual_coef_))
         np.testing.assert_array_equal(scores(other[0], case.X), scores(plain[0], case.X))

@@ -25,9 +25,9 @@ from .pair_steps cimport PairSteps
 from .policy cimport (
     ACTIVE_SET_AIM, ALLOWANCE_DECAY, DISTORTED_SHARE, EXACT_FLOORS, FIRST_GAIN_CHECK, FLOAT32_ALLOWANCE,
     HARMLESS_ERROR, IDLE_MARGIN, IDLE_ROUNDS_PER_ATTEMPT, LEAST_FACTORISATIONS, MAX_IDLE_IN_FLOAT32,
-    MAX_POLISHING_ROUNDS, OBJECTIVE_WORK_SHARE, ON_DEMAND_SHARE, PAIR_AIM, STEPS_PER_VARIABLE, SUBSAMPLE_END,
-    SUBSAMPLE_GOAL, SUBSAMPLE_MARGIN, SUBSAMPLE_ROUNDS, WHOLE_REDUCTION, WORK_PER_CALL, WORK_PER_PRIMAL, Policy,
-    active_set_work
+    MAX_POLISHING_ROUNDS, OBJECTIVE_WORK_SHARE, ON_DEMAND_SHARE, PAIR_AIM, SLOW_STEPS, STEPS_PER_VARIABLE,
+    SUBSAMPLE_END, SUBSAMPLE_GOAL, SUBSAMPLE_MARGIN, SUBSAMPLE_ROUNDS, WHOLE_REDUCTION, WORK_PER_CALL,
+    WORK_PER_PRIMAL, Policy, active_set_work
 )
 from .stopping cimport StoppingRule
 from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Scan, Scope, Variables, Verification
@@ -98,7 +98,8 @@ cdef class Solver:
     ):
         """Solve each run of the problem's variables, up to the next of `ends`, as a problem of its own.
 
-        Returns all of β, and a `Result` for each problem. The time covers them all, and once `observer` has stopped one the rest get none.
+        Returns all of β, and a `Result` for each problem. The time covers them all, and once `observer` has stopped one
+        the rest get none.
         """
         cdef Index n = len(problem.ids), n_problems = len(ends), first = 0, k
         beta, residual, results = np.empty(n), np.empty(n), []
@@ -196,6 +197,8 @@ cdef class Solver:
         cdef bint is_short = self._move_error() < ACTIVE_SET_AIM * self.rule.final_goal()
         self.variables.move(self.working_set, self.working_set.is_float64 and not (is_short and self.trusts_float32))
         self._scan()
+        if uses_active_set and self.working_set.n_steps > SLOW_STEPS * size:
+            self._verify()  # so many steps may be chasing rounding noise, which this measures
         return self._count_round(self.policy.work - work_before)
 
     cdef inline double _move_error(self) noexcept nogil:

@@ -104,7 +104,7 @@ class _OnCluster(KernelSVM):
         check_is_fitted(self, "dual_coef_")
         plain = self._plain()
         own = ("checkpoint", "traffic_")
-        vars(plain).update({name: value for name, value in vars(self).items() if name not in own})
+        plain.__dict__ |= {name: value for name, value in vars(self).items() if name not in own}
         return plain
 
     def _by_blocks(self, method: str, X: Any) -> Any:

@@ -31,7 +31,7 @@ class Lineage:
 
     def steps(self, without: Container[Any] = ()) -> set[Any]:
         """The keys of all the steps still to be computed, but for those in the tasks `without`."""
-        keys = self.tasks.keys() - set(without)
+        keys = (key for key in self.tasks if key not in without)
         return {step for key in keys for step in _steps(key, self.tasks[key])}
 
     def shuffles(self) -> frozenset[str]:

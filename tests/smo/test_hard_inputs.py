@@ -168,3 +168,23 @@ def test_stopping_early_is_never_silent(estimator):
         model = estimator(max_iter=1).fit(X, y)
     assert (model.fit_status_, model.report_.status) == (1, "max_iter")
     assert np.isfinite(scores(model, X)).all()
+
+
+def far_clusters_of_nine(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(9, 2)) + 10.0 ** rng.integers(3, 7) * (rng.random((9, 1)) < 0.5)
+    return X, rng.permutation(9) % 2, 10 ** rng.uniform(-2, 2, 9)
+
+
+def test_steps_do_not_chase_a_margin_that_is_only_rounding():
+    def watch(report):
+        assert report.iterations < 100_000
+
+    with pytest.raises(ValueError, match="w = 0"):
+        NuSVC(kernel="linear", nu=0.1, callback=watch).fit(*far_clusters_of_nine(560))
+
+
+@pytest.mark.parametrize("seed", [1842, 2502])
+def test_a_linear_nu_fit_counts_the_rounding_of_w_in_units_of_its_margin(seed):
+    with pytest.warns(ConvergenceWarning, match="float64"):
+        NuSVC(kernel="linear", nu=0.1).fit(*far_clusters_of_nine(seed))
