@@ -222,7 +222,7 @@ def _in_libsvm_order(labels: Array) -> tuple[Array, Array]:
 
 
 def _noise_scale(residuals: Array) -> Array:
-    """Of the Laplace distribution that fits the residuals, whose deviation is √2 times that."""
+    """The scale of the Laplace distribution fitted to the residuals. Its deviation is √2 scales."""
     sizes = np.abs(residuals)
     return np.array([sizes[sizes <= _OUTLYING_DEVIATIONS * math.sqrt(2) * sizes.mean()].mean()])
 

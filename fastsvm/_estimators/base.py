@@ -116,7 +116,7 @@ class BaseSVM(BaseEstimator):
 
 @lru_cache
 def _own_defaults(estimator: Any) -> Mapping[str, Any]:
-    """Of fastsvm's parameters. A user's subclass may mean anything by other names."""
+    """The defaults of fastsvm's parameters. A user's subclass may mean anything by other names."""
     ours = next(each for each in estimator.__mro__ if each.__module__.startswith("fastsvm."))
     return {
         name: each.default for name, each in inspect.signature(ours.__init__).parameters.items()
@@ -284,6 +284,6 @@ _MODEL_ATTRIBUTES = (
 
 
 def _as_public_sparse(matrix: Matrix) -> Matrix:
-    """In the sparse class that scikit-learn is configured to return."""
+    """The matrix in the sparse class that scikit-learn is configured to return."""
     as_array = get_config().get("sparse_interface") == "sparray"
     return (scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix)(matrix)

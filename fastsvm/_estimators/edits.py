@@ -76,6 +76,6 @@ class Snapshot:
 
 
 def checksum(matrix: Matrix) -> int:
-    """Of the values, however they are stored."""
+    """A checksum of the values, however they are stored."""
     values = matrix.toarray() if is_sparse(matrix) else matrix
     return zlib.crc32((np.ascontiguousarray(values, "<f8") + 0.0).tobytes())

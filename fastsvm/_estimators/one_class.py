@@ -67,7 +67,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         return frozen(np.negative(self.intercept_))
 
     def decision_function(self, X: Matrix) -> Array:
-        """Negative for outliers."""
+        """Scores that are negative for outliers."""
         return self._scores(X).ravel()
 
     def score_samples(self, X: Matrix) -> Array:

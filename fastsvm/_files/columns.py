@@ -48,12 +48,12 @@ class Table:
 
 
 def tidy(text: str) -> str:
-    """Without the differences that nobody can see: outer spaces, a BOM, how accents are stored."""
+    """The name without invisible differences: outer spaces, a BOM, how accents are stored."""
     return unicodedata.normalize("NFC", text.replace(BYTE_ORDER_MARK, "").strip())
 
 
 def folded(text: str) -> str:
-    """Also without letter case and width."""
+    """The tidied name, also without letter case and width."""
     return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 

@@ -106,7 +106,7 @@ class Kernel:
 
     @property
     def type(self) -> KernelType:
-        """Its record."""
+        """The kernel's record."""
         return _TYPES[self.name]
 
     @property

@@ -96,14 +96,14 @@ cdef class KernelMatrix:
         return self.products.add(ids + n, count - n, self.columns, ids, weights, n, True, sums + n)
 
     cdef double error_bound(self, Index position, bint is_float64) noexcept nogil:
-        """Times a column's magnitude, the estimate of errors.pxd for this row's values."""
+        """The error of this row's values is estimated as this times the column's magnitude."""
         return self.rows.error_bound(self.row_ids[position], is_float64)
 
     cdef double largest_error_bound(self, bint is_float64) noexcept nogil:
         return self.rows.largest_error_bound(is_float64)
 
     cdef double magnitude(self, Index position) noexcept nogil:
-        """At least √K(x, x)."""
+        """An upper bound on √K(x, x)."""
         return self.rows.magnitude(self.row_ids[position])
 
     cdef double column_magnitude(self, Index variable) noexcept nogil:

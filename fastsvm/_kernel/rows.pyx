@@ -90,7 +90,7 @@ cdef class Rows:
         return INFINITY
 
     cdef double magnitude(self, Index row) noexcept nogil:
-        """At least the square root of |K(row, row)|."""
+        """An upper bound on the square root of |K(row, row)|."""
         return 1
 
 

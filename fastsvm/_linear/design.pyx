@@ -58,7 +58,7 @@ cdef class Design:
         return total
 
     def squared_norms(self, ThreadPool pool not None):
-        """Of every row, without the intercept."""
+        """The squared norm of every row, without the intercept."""
         norms = np.empty(self.n_rows)
         cdef Job job = Job(
             <void*>self, NULL, NULL, doubles(norms, self.n_rows), self.n_rows, 1 + <Index>(TASK_WORK / self.row_cost)

@@ -32,8 +32,7 @@ _NEAR_GOAL, _LARGE_PENALTY = 6, 1e4
 _FACTORING_COST = 40 * 0.012
 # A Newton step resolves C‖x‖² up to the first. Past the second, the proximal term is rounding.
 _MILD_PRODUCT, _LARGEST_PENALTY = 1e7, 1e15
-# Σ|β| should be about the same for the sample and for all the rows, whose hyperplane is a little
-# worse.
+# Σ|β| should be about the same for the sample and for all the rows, whose w fits a little worse.
 _MAX_GUESS_GROWTH = 8
 # Σα‖x‖² in units of the margin. Past it, the margin is under 1e-10 of the data's radius.
 _RESOLVABLE = 1e20
@@ -203,8 +202,7 @@ class LinearSolver:
         state.guess_from(subsample.z)
         if state.softness:
             return sigma / ONE_IN, math.inf
-        # If the hyperplane is nearly w = 0, most rows lie on its margin, and their guessed β is
-        # noise.
+        # If w is nearly 0, most rows lie on the margin, and their guessed β is noise.
         if np.abs(state.beta).sum() > _MAX_GUESS_GROWTH * np.abs(subsample.beta).sum():
             state.start_at(None)
             return cold

@@ -38,7 +38,7 @@ class Model:
 
     @property
     def n_classes(self) -> int:
-        """One for regression and one-class models."""
+        """The number of classes, or one for regression and one-class models."""
         return len(self.n_support)
 
     def without_noise(self) -> Model:
@@ -98,7 +98,7 @@ def altered(problem: str) -> ValueError:
 
 
 def first_fault(shapes: Mapping[str, tuple[Any, tuple[int | None, ...]]]) -> str | None:
-    """Of named arrays and the shapes that they must have: what is wrong with the first bad one."""
+    """What is wrong with the first of these named arrays that lacks its shape or is not finite."""
     for name, (value, shape) in shapes.items():
         if not (isinstance(value, np.ndarray) or is_sparse(value)) or value.shape != shape:
             return f"{name} is not an array of shape {shape}"

@@ -21,8 +21,7 @@ from .pairwise import couple, sure_winners, tally
 
 # With fewer support vectors, a pass in float32 saves less than checking its errors costs.
 FLOAT32_SUPPORT = 1000
-# If a typical row's error may be more than this share of the margin, most rows would need float64
-# too.
+# If a typical row's error may pass this share of the margin, most rows would need float64 too.
 _USEFUL_ERROR = 0.4
 _BLOCK_BYTES = 8 << 20
 # Below this many multiplications, even asking how many cores there are would show in the time.

@@ -91,7 +91,7 @@ def _lower_for_process(library: Any, has_thread_limit: bool) -> _Undo:
 
 
 def _ignores_openmp(library: Any) -> bool:
-    """From version 0.3.34, OpenBLAS does once anyone has called `openblas_set_num_threads`."""
+    """From 0.3.34, OpenBLAS ignores OpenMP's limit once `openblas_set_num_threads` is called."""
     flag = getattr(library.dynlib, "blas_is_num_threads_set_explicitly", None)
     return flag is not None and bool(ctypes.c_int.from_address(_address(flag)).value)
 

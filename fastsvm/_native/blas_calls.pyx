@@ -103,7 +103,7 @@ cdef void leave_blas() noexcept nogil:
 
 
 cdef bint _has_room_for(int n_buffers) noexcept nogil:
-    """With as much again to spare, since other threads go on allocating."""
+    """Whether twice as many buffers would fit, since other threads go on allocating."""
     return n_buffers == 0 or not has_memory_limit() or can_map(2 * n_buffers * BUFFER_BYTES)
 
 

@@ -50,7 +50,7 @@ class Options(NamedTuple):
     steps_done: int = 0  # by an earlier solver; they count towards max_iter
 
     def rough(self) -> Options:
-        """For a solution that only guides a choice, or calibrates one."""
+        """The options for a solution that only guides a choice, or calibrates one."""
         return self._replace(
             tol=max(self.tol, _ROUGH_TOL), polishes=False, verifies=False, is_rough=True
         )

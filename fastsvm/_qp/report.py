@@ -94,7 +94,7 @@ class Parts(Sequence[Report]):
         return source
 
     def iterations(self) -> list[int]:
-        """Of each report."""
+        """The iterations of each report."""
         if isinstance(source := self._source, Table):
             return list(source.rows["iterations"].tolist())
         return [each.iterations for each in source]
@@ -170,7 +170,7 @@ def from_plain(plain: dict[str, Any]) -> Report:
 
 
 def iterations_by_problem(report: Report) -> list[int]:
-    """Of each part or, if there are none, of the fit's one problem."""
+    """The iterations of each part or, if there are none, of the fit's one problem."""
     return _as_parts(report.parts).iterations() if report.parts else [report.iterations]
 
 

@@ -98,7 +98,7 @@ def _implied(name: str, rows: Array, moments: Array) -> Array:
 
 
 def _narrowed(column: Array) -> Array:
-    """In the smallest type that holds it exactly."""
+    """The column in the smallest type that holds it exactly."""
     for dtype in (np.uint8, np.uint16, np.uint32):
         if np.dtype(dtype).itemsize < column.itemsize:
             with np.errstate(invalid="ignore"):

@@ -42,7 +42,7 @@ class Result(NamedTuple):
         return self._replace(report=replace(self.report, **fields))
 
     def after(self, earlier: Result) -> Result:
-        """With the time, the work and the history of the solver that went before it."""
+        """This result, plus the time, the work and the history of the solver before it."""
         before, report, history = earlier.report, self.report, self.report.history
         if history is not None:
             history = history + np.array([before.seconds, 0, 0, 0])

@@ -16,7 +16,7 @@ _MOST_GROWTH = 8  # values on each axis; by then float64 or the kernel has nothi
 
 
 def default_gammas(X: Any, weights: Array, kernel: str) -> list[float]:
-    """Around the γ at which a typical pair of rows has an exponent of 2, or a product of 1."""
+    """Values around the γ that gives a typical pair an exponent of 2, or a product of 1."""
     kind = kernel_type(kernel)
     factors = 4.0 ** np.array(kind.gamma_powers)
     if kind.distance:

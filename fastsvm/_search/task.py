@@ -30,6 +30,7 @@ class Fold:
         self.task, self.test = task, test
         self.calibration: Array | None = None  # the inner folds, if probabilities are wanted
         self.weights = task.weights * np.bincount(train, minlength=len(task.y))
+        self.present = np.zeros(1, np.intp)  # the classes that the fold trains on
         if task.classes is None:
             if not self.weights.any():
                 raise ValueError("A fold has no training row with a positive weight.")
@@ -55,10 +56,10 @@ class Fold:
 
     @cached_property
     def pairs(self) -> Pairs:
-        """Of the classes that the fold trains on."""
+        """The pairs of the classes that the fold trains on."""
         return Pairs(self.labels, len(self.present), self.weights)
 
     @property
     def n_problems(self) -> int:
-        """In one model of this fold."""
+        """The number of problems in one model of this fold."""
         return 1 if self.task.classes is None else len(self.pairs.all)

@@ -1,6 +1,6 @@
 """Cross-validates many values of C (and ε) under one kernel.
 
-Each fold's problem has all the rows, with zero bounds for those held out, so the folds share the
+Where it helps, a fold's problem keeps its held-out rows with zero bounds, so the folds share the
 packed rows and the stored kernel values. C rises from one solution to the next.
 """
 

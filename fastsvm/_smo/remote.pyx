@@ -205,7 +205,7 @@ cdef class Shard:
         return self.state.spread(centre)
 
     def residual(self):
-        """In the order of the problem."""
+        """The residuals, in the order of the problem."""
         cdef Index n = self.state.variables.size()
         beta, residual = np.empty(n), np.empty(n)
         self.variables.store(doubles(beta, n), doubles(residual, n))

@@ -88,7 +88,7 @@ cdef class StoppingRule:
             self.n_idle_rounds, self.least_violation = 0, self.violation
 
     cdef void count_verification(self) noexcept nogil:
-        """Of one that found the tolerance unmet."""
+        """Count a verification that found the tolerance unmet."""
         cdef bint has_gained = self.violation < VERIFIED_PROGRESS * self.least_verified
         self.n_idle_verifications = 0 if has_gained else self.n_idle_verifications + 1
         self.least_verified = min(self.least_verified, self.violation)

@@ -33,8 +33,7 @@ class Formulation(ABC):
 
     C: float = 1.0
     epsilon: float = 0.0
-    # Whether β = 0 is feasible and the bias is free. A solution on some rows is then feasible on
-    # more.
+    # Whether β = 0 is feasible and the bias is free, so that a sample's solution is feasible too.
     is_c_form: ClassVar[bool] = False
 
     @abstractmethod
@@ -275,8 +274,7 @@ def _inclusive_offset(problem: Problem, result: Result, tol: float) -> float:
     if result.zero:  # every point is on the boundary
         return 0.0
     if result.report.status in STOPPED:
-        # Rows below their bound may still lie far outside, so flag the share ν with the lowest
-        # scores.
+        # Rows below their bound may still lie far outside, so flag the lowest share ν of them all.
         order = np.argsort(-result.residual, kind="stable")
         n_flagged = int(np.cumsum(problem.high[order]).searchsorted(problem.total, "right"))
         return float(result.residual[order[min(n_flagged, len(order) - 1)]])

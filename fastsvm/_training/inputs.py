@@ -65,7 +65,7 @@ def scale_gamma(n_features: int, spread: float) -> float:
 
 
 def variance(X: Matrix, weights: Array) -> float:
-    """Of all entries, with each row counted as often as its weight says."""
+    """The variance of all entries, with each row counted as often as its weight says."""
     return moments(X, weights)[1]
 
 

@@ -64,15 +64,15 @@ class Monitor:
 
     @property
     def status(self) -> str:
-        """Of a fit that has no time left."""
+        """The status of a fit that has no time left."""
         return "callback" if self.stopped else "max_time"
 
     def seconds(self) -> float:
-        """Since the fit began."""
+        """The time since the fit began."""
         return time.perf_counter() - self.started
 
     def seconds_left(self) -> float:
-        """Zero once the callback has stopped the fit."""
+        """The solvers' time left, which is zero once the callback has stopped the fit."""
         return 0.0 if self.stopped else max(self._deadline - time.perf_counter(), 0.0)
 
     def heartbeat(self) -> None:

@@ -145,7 +145,7 @@ def _share_source(inputs: Mapping[str, Any], lineages: Mapping[str, Lineage]) ->
 
 
 def _sample_checksums(blocks: Blocks) -> dict[tuple[str, int], int]:
-    """Of a few blocks of each input, from an evaluation of their own."""
+    """The checksums of a few blocks of each input, from an evaluation of their own."""
     tasks = {
         (name, number): dask.delayed(checksum)(each[number])
         for name, each in blocks.items()

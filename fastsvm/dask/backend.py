@@ -101,7 +101,7 @@ class ClusterBackend(Backend):
         return self._rows.cluster.surviving(lambda: self._rows.take(ids))
 
     def combine(self, ids: Array, beta: Array) -> Array:
-        """For a β that sums to zero, which no shift affects."""
+        """β must sum to zero, so that the shift does not matter."""
         used = np.flatnonzero(beta) if beta.any() else np.arange(1)
         design = design_rows(self.take(ids[used]))
         return design.combine(np.arange(len(used)), beta[used], self.pool)[:-1]
@@ -109,7 +109,7 @@ class ClusterBackend(Backend):
     def matvec(
         self, ids: Array, sources: Array, coefficients: Array, is_float64: bool = True
     ) -> Array:
-        """Brings the rows to the client, so they had better be few."""
+        """This brings the rows to the client, so they should be few."""
         fetched, places = np.unique(np.append(ids, sources), return_inverse=True)
         with LocalBackend(
             self.take(fetched), self.kernel, self.options, Monitor(math.inf)

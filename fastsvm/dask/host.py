@@ -185,17 +185,11 @@ class Host:
         self._use_all_sources()
         return self._shard.verify(*arguments)
 
-    def total(self, bias: float) -> dict[str, Any]:
-        """This shard's terms of the objectives."""
-        return self._shard.total(bias)
-
-    def spread(self, centre: float) -> dict[str, Any]:
-        """This shard's sums of the scores and of their deviations."""
-        return self._shard.spread(centre)
-
-    def residual(self) -> Array:
-        """In the order of the problem."""
-        return self._shard.residual()
+    def __getattr__(self, name: str) -> Any:
+        """The commands that need no rows go straight to the shard."""
+        if name not in ("total", "spread", "residual"):
+            raise AttributeError(name)
+        return getattr(self._shard, name)
 
     def _use_all_sources(self) -> None:
         if self._sources.count:
