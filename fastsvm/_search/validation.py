@@ -26,9 +26,8 @@ from .storage import suits_storing
 from .task import Fold
 from .trials import Trial
 
-_Step = tuple[
-    int, Fit, Array | None, float
-]  # a fold, its solution, its held-out scores and seconds
+# A fold's number, its solution, its held-out scores and its seconds.
+_Step = tuple[int, Fit, Array | None, float]
 
 
 class _Series(NamedTuple):
@@ -96,7 +95,7 @@ class Validation:
         classes = set(self._pairs.all[series.pair])
         folds = self._folds
         numbers = [k for k in series.folds if is_regression or classes <= set(folds[k].present)]
-        places = {k: ids.searchsorted(self._folds[k].test) for k in numbers if gives_scores}
+        places = {k: ids.searchsorted(folds[k].test) for k in numbers if gives_scores}
         sign = 1.0 if is_regression else -1.0  # a two-class score is positive for the second
 
         backend = backend.variant(
@@ -111,9 +110,7 @@ class Validation:
             if fit.report.status in ("max_time", "callback"):
                 break
             fit.report.history = None
-            scores = (
-                sign * result.scores(problem)[places[k]] + problem.level if gives_scores else None
-            )
+            scores = sign * result.scores(problem)[places[k]] + problem.level if places else None
             steps.append((k, fit, scores, time.perf_counter() - started))
             started = time.perf_counter()
         return steps
@@ -126,10 +123,8 @@ class Validation:
         """For each fold, a trial of every point of the grid that was finished within the limits."""
         found = [{each: Trial(self._backend, fold) for each in self._grid} for fold in self._folds]
         for steps in answers:
-            for formulation, (k, fit, scores, seconds) in zip(
-                cycle(self._grid), steps, strict=False
-            ):
-                trial = found[k][formulation]
+            for (k, fit, scores, seconds), point in zip(steps, cycle(self._grid)):
+                trial = found[k][point]
                 trial.fits.append(fit)
                 trial.held_out_scores, trial.seconds = scores, trial.seconds + seconds
         return [
