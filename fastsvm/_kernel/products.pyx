@@ -69,8 +69,6 @@ cdef class KernelProducts:
     cdef int square(self, const Index* ids, Index n, bint is_float64, char* out) except -1 nogil:
         """out = K[ids, ids], with rows square_stride apart and finite padding."""
         cdef Index stride = self.square_stride(n, is_float64), r, count, n_rows
-        for r in range(n):
-            memset(at(out, r * stride + n, is_float64), 0, (stride - n) * loops(is_float64).itemsize)
         self.job = storing_tile(ids, n, 0, out, stride)
         self.task_rows = min(self.rows.task_rows, 48) if not self.rows.needs_gil else self.rows.task_rows
         self.first_lane = 0
@@ -85,7 +83,11 @@ cdef class KernelProducts:
                 self.rows.scratch_bytes(count, is_float64), not self.rows.needs_gil,
             )
             self.first_lane += count
-        return self.mirror(n, is_float64, out) if self._mirrors() else 0
+        if self._mirrors():
+            self.mirror(n, is_float64, out)
+        for r in range(n):  # last, so that the threads share the faults of fresh pages
+            memset(at(out, r * stride + n, is_float64), 0, (stride - n) * loops(is_float64).itemsize)
+        return 0
 
     cdef int mirror(self, Index n, bint is_float64, char* out) except -1 nogil:
         """Complete a square whose bands of MIRRORED_ROWS rows are filled up to their diagonal blocks."""

@@ -99,6 +99,10 @@ class LocalBackend(Backend):
         self._layouts = _Layouts(X, kernel, self.pool, centre, intercept)
         self._memory = _Memory(1.0, gram)
 
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self._memory.gram = None  # a search's jobs refer to each other, and would keep it for long
+
     def release(self) -> None:
         self._memory.smo = self._memory.stored = None
         super().release()

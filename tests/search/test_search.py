@@ -1,5 +1,7 @@
 """SVCCV and SVRCV against GridSearchCV around the plain estimators."""
 
+import gc
+import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -336,3 +338,18 @@ def test_bad_parameters(params, message):
 @parametrize_with_checks([SVCCV([1, 10], [0.5], cv=2), SVRCV([1, 10], [0.1], [0.1], cv=2)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_a_finished_search_holds_no_stored_matrix():
+    X, y = two_classes(2000, 90)
+    gc.disable()  # the memory must not wait for the cycle collector
+    tracemalloc.start()
+    try:
+        search = SVCCV([1, 10], [0.01], cv=3).fit(X, y)
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    matrix_bytes = 4 * len(X) ** 2
+    assert search.report_.cache_bytes >= matrix_bytes
+    assert held < matrix_bytes < peak
