@@ -40,6 +40,24 @@ def words(n, d=100_000, length=80):
     return X, score > np.median(score)
 
 
+def clusters(n, d, rows_per_class):
+    """Many small classes, each around a centre of its own."""
+    rng, n_classes = np.random.default_rng(0), round(n / rows_per_class)
+    y = rng.permutation(n) % n_classes
+    return rng.normal(size=(n, d)) + 0.5 * rng.normal(size=(n_classes, d))[y], y
+
+
+def authors(n):
+    """Short texts, with 13 or so in each class."""
+    return words(n, 13_000, 15)[0], np.arange(n) % round(n / 12.9)
+
+
+def hashed(n):
+    """Texts whose words are spread over 2²⁷ columns."""
+    X, y = words(n, 5000, 30)
+    return sp.csr_matrix((X.data, X.indices * (2**27 // 5000), X.indptr), shape=(n, 2**27)), y
+
+
 def bundled(load, n):
     X, y = load(return_X_y=True)
     return X[:n], y[:n]
@@ -51,6 +69,10 @@ GENERATED = {
     "rings": rings,
     "noise": noise,
     "words": words,
+    "faces": lambda n: clusters(n, 20, 4 if n > 300 else 5),
+    "embeddings": partial(clusters, d=384, rows_per_class=21.9),
+    "authors": authors,
+    "hashed": hashed,
 }
 _digits = partial(bundled, datasets.load_digits)
 _diabetes = partial(bundled, datasets.load_diabetes)

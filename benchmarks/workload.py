@@ -1,5 +1,6 @@
 """The arrays and parameters of a case, which every contender gets unchanged."""
 
+import math
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,8 +58,8 @@ def _parameters(case: Case, X) -> dict:
         # No contender may win by giving up.
         return {"tol": TOL, "max_iter": 10**7} | case.params
     # scikit-learn's "scale", as a number, which LIBSVM needs.
-    mean_square = X.power(2).mean() if sp.issparse(X) else np.mean(X**2)
-    gamma = float(1 / (X.shape[1] * (mean_square - X.mean() ** 2)))
+    values, size = X.data if sp.issparse(X) else X, math.prod(X.shape)
+    gamma = float(1 / (X.shape[1] * (np.sum(values**2) / size - (values.sum() / size) ** 2)))
     params = {"kernel": "rbf", "tol": TOL, "cache_size": 2000}
     if case.estimator.endswith("CV"):
         params |= {"Cs": [0.1, 1, 10], "gammas": [gamma / 4, gamma, 4 * gamma]}

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ._estimators.linear import LinearSVC as LinearSVC
     from ._estimators.linear import LinearSVR as LinearSVR
     from ._estimators.one_class import OneClassSVM as OneClassSVM
+    from ._estimators.permutation import permutation_test_score as permutation_test_score
     from ._estimators.regressors import SVR as SVR
     from ._estimators.regressors import NuSVR as NuSVR
     from ._estimators.search import SVCCV as SVCCV
@@ -43,6 +44,7 @@ _MODULES = {
     "._estimators.classifiers": ["SVC", "NuSVC"],
     "._estimators.linear": ["LinearSVC", "LinearSVR"],
     "._estimators.one_class": ["OneClassSVM"],
+    "._estimators.permutation": ["permutation_test_score"],
     "._estimators.regressors": ["SVR", "NuSVR"],
     "._estimators.search": ["SVCCV", "SVRCV"],
     "._files.libsvm": ["load_libsvm", "save_libsvm"],

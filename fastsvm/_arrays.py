@@ -1,6 +1,7 @@
 """Names for array types, and sparse matrices without importing SciPy before one appears."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,3 +51,32 @@ def take(X: Any, rows: Array | slice) -> Any:
 def scatter(n: int) -> Array:
     """n numbers in [0, 1) of which any regular subset is evenly spread: golden-ratio steps."""
     return (np.arange(n, dtype=np.uint32) * np.uint32(2654435769)) / 2**32
+
+
+def dense(matrix: Matrix) -> Array:
+    """As a NumPy array."""
+    return matrix.toarray() if is_sparse(matrix) else matrix
+
+
+def stack(pieces: Sequence[Matrix]) -> Matrix:
+    """The pieces one below the other: sparse if any is."""
+    if len(pieces) == 1:
+        return pieces[0]
+    if any(map(is_sparse, pieces)):
+        return csr(import_late("scipy.sparse").vstack(list(map(csr, pieces)), format="csr"))
+    return np.concatenate(pieces)
+
+
+def dot(first: Array, second: Array) -> float:
+    """The product of two vectors without BLAS, whose sum would depend on its threads."""
+    return float(np.einsum("i,i", first, second))
+
+
+def largest(values: Array) -> Any:
+    """`values.max()` for a vector, in a fifth of the time if it is short."""
+    return values.item(values.argmax())
+
+
+def all_finite(values: Array) -> bool:
+    """Likewise quicker than `np.isfinite(values).all()`."""
+    return np.count_nonzero(np.isfinite(values)) == values.size

@@ -1,16 +1,15 @@
 """Validates users' arrays. Nothing here modifies its input, and clean input is not copied."""
 
 from collections.abc import Iterable
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, Matrix, csr, is_sparse
+from ._arrays import Array, Matrix, csr, is_sparse, largest
 
 _MAX_COLUMNS = 2**31 - 1
 _FEW_VALUES = 50_000
 _NAT = -(2.0**63)  # what NumPy makes of NaT when it converts dates to numbers
-_PLAIN: Final = ("C_CONTIGUOUS", "ALIGNED")
 
 
 def as_features(X: Any, name: str = "X", finite: bool = True) -> Matrix:
@@ -32,10 +31,16 @@ def as_features(X: Any, name: str = "X", finite: bool = True) -> Matrix:
     if is_sparse(X):
         X = _as_canonical_csr(X, name)
     else:
-        X = np.require(X, np.float32 if X.dtype.char == "f" else np.float64, _PLAIN)
+        X = _plain(X, np.float32 if X.dtype.char == "f" else np.float64)
     if finite:
         check_finite(X, name)
     return X
+
+
+def _plain(values: Array, dtype: type) -> Array:
+    """C-contiguous and aligned."""
+    values = np.ascontiguousarray(values, dtype)
+    return values if values.flags.aligned else values.copy()
 
 
 def _as_numbers(values: Any, name: str) -> Array:
@@ -92,7 +97,7 @@ def _as_canonical_csr(X: Matrix, name: str) -> Matrix:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    X.data = np.require(X.data, np.float32 if X.dtype.char == "f" else np.float64, _PLAIN)
+    X.data = _plain(X.data, np.float32 if X.dtype.char == "f" else np.float64)
     X.indices, X.indptr = np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr)
     return X
 
@@ -105,7 +110,7 @@ def check_finite(X: Matrix, name: str, first_row: int = 0) -> None:
             if np.isfinite(np.einsum("i->", values.reshape(-1))):
                 return
     finite = np.isfinite(values)
-    if finite.all():
+    if np.count_nonzero(finite) == finite.size:
         return
     first = int(finite.argmin())
     what = "NaN" if np.isnan(values.flat[first]) else "infinity"
@@ -131,7 +136,7 @@ def as_vector(values: Any, name: str, length: int, unit: str = "rows") -> Array:
         raise ValueError(
             f"{name} has shape {vector.shape}, but X has {length} {unit}: it must be ({length},)."
         )
-    vector = np.require(vector, np.float64, _PLAIN)
+    vector = _plain(vector, np.float64)
     check_finite(vector, name)
     return vector
 
@@ -164,7 +169,7 @@ def as_weights(sample_weight: Any, length: int) -> Array:
 
 def check_target_scale(targets: Array) -> None:
     """Raise ValueError unless the solvers can square the targets."""
-    if not np.abs(targets).max() < 1e100:
+    if not largest(np.abs(targets)) < 1e100:
         raise ValueError("The scale of y is above the limit of 1e100. Rescale the targets.")
 
 

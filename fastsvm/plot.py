@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from ._arrays import Array, Matrix
+from ._arrays import Array, Matrix, dense
 from ._checks import as_features
 from ._files.estimators import winner
-from ._files.exchange import dense
 from ._qp.report import Report
 
 try:

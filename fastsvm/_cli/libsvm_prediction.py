@@ -7,7 +7,6 @@ import numpy as np
 
 from .._arrays import Array, Matrix
 from .._files.atomic import check_destination, replacing
-from .._files.exchange import with_weight_vectors
 from .._files.libsvm_data import SparseFile, kernel_values, narrowed, read_data
 from .._files.libsvm_model import LibsvmModel, read_model
 from .._model.model import Model
@@ -58,7 +57,7 @@ def _align(model: Model, data: SparseFile) -> tuple[Model, Matrix]:
     """The model and the rows over the same columns."""
     if model.kernel.type.has_features:
         columns, (vectors, X) = narrowed(model.vectors, data.rows)
-        return with_weight_vectors(replace(model, vectors=vectors, n_features=len(columns))), X
+        return replace(model, vectors=vectors, n_features=len(columns)), X
     width = int(model.support.max(initial=0)) + 1
     return replace(model, n_features=width), kernel_values(data, width)
 

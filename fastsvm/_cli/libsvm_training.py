@@ -8,16 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._arrays import Array, Matrix, csr
+from .._columns import renumbered
 from .._files.atomic import check_destination
 from .._files.exchange import check_expansion
-from .._files.libsvm_data import (
-    SparseFile,
-    kernel_values,
-    narrowed,
-    read_data,
-    renumbered,
-    serial_numbers,
-)
+from .._files.libsvm_data import SparseFile, kernel_values, narrowed, read_data, serial_numbers
 from .._files.libsvm_model import (
     KERNEL_NUMBERS,
     N_DENSITY_MARKS,
@@ -30,12 +24,11 @@ from .._model.model import Model
 from .._model.predictor import Predictor
 from .._native.resources import count_threads
 from .._qp.options import Options
-from .._qp.report import Report, combine_reports
-from .._search.task import Fold, Task
+from .._qp.report import Report
+from .._search.task import Folds, Split, Task
 from .._search.validation import Validation
-from .._training.calibration import N_FOLDS, calibration_folds
+from .._training.calibration import N_FOLDS, calibration_folds, stratified_folds
 from .._training.fitting import fit_problems
-from .._training.folds import stratified_folds
 from .._training.formulations import (
     Classification,
     NuClassification,
@@ -48,6 +41,7 @@ from .._training.monitor import Monitor
 from .._training.one_vs_one import OneVsOne
 from .._training.outcome import warn_of_zero_optimum, warn_unless_converged
 from .._training.problems import Problems
+from .._training.scheduling import run_jobs
 from .libsvm_log import print_fit
 from .libsvm_prediction import predictions, regression_scores
 
@@ -146,22 +140,26 @@ class _Job:
             raise ValueError("cross-validation needs two rows or more.")
         numbers, predicted = stratified_folds(self._labels, min(n_folds, n), 0), np.empty(n)
         probability = probability and self._classes is not None
-        task, formulation = self._task(probability), self._formulation
-        with self._backend() as backend:
-            for first in range(0, min(n_folds, n), _FOLDS_AT_ONCE):
-                folds = []
-                for k in range(first, min(first + _FOLDS_AT_ONCE, n_folds, n)):
-                    train, test = np.flatnonzero(numbers != k), np.flatnonzero(numbers == k)
-                    if constant := self._constant(train, probability):
-                        predicted[test] = predictions(constant, self.X[test], probability)[0]
-                    else:
-                        folds.append(Fold(task, train, test))
-                for trials in Validation(backend, folds, [formulation]).run() if folds else ():
-                    trial, test = trials[formulation], trials[formulation].fold.test
-                    report = combine_reports([fit.report for fit in trial.fits], trial.seconds)
-                    saved = self._reported(trial.model(), report, trial.fold.weights > 0)
-                    predicted[test] = predictions(saved, self.X[test], probability)[0]
+        task, splits = self._task(probability), []
+        for k in range(min(n_folds, n)):
+            train, test = np.flatnonzero(numbers != k), np.flatnonzero(numbers == k)
+            if constant := self._constant(train, probability):
+                predicted[test] = predictions(constant, self.X[test], probability)[0]
+            else:
+                splits.append(Split(train, test))
+            if splits and (len(splits) == _FOLDS_AT_ONCE or k + 1 == min(n_folds, n)):
+                self._predict_folds(Folds(task, splits), probability, predicted)
+                splits = []
         return predicted
+
+    def _predict_folds(self, folds: Folds, probability: bool, predicted: Array) -> None:
+        with self._backend() as backend:
+            validation = Validation(backend, folds, [self._formulation])
+            trials = validation.trials(run_jobs(validation.jobs))
+            for k, (_, test, _) in enumerate(folds.splits):
+                report = trials.fits_of(0, k).reports.total(0.0)
+                saved = self._reported(trials.model(0, k), report, folds.weights[k] > 0)
+                predicted[test] = predictions(saved, self.X[test], probability)[0]
 
     def _fit(self, probability: bool) -> LibsvmModel:
         task, everyone = self._task(probability), np.ones(len(self._targets), bool)
@@ -173,8 +171,7 @@ class _Job:
             terms = self._formulation, task.y, task.weights
             problems = OneVsOne(*terms, folds=folds, class_weights=task.class_weights)
         with self._backend() as backend:
-            fits, report = fit_problems(backend, problems)
-            model = problems.model(backend, fits)
+            model, report = fit_problems(backend, problems)
         saved = self._reported(model, report, everyone)
         warn_of_zero_optimum(model.is_zero, "Try other parameters, or scale the features.")
         return saved

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from .._arrays import dense
 from .._files.estimators import split_pipeline, winner
-from .._files.exchange import dense
 from .._files.native import load
 from .._qp.report import Report
 from .console import print_facts

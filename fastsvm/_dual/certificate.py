@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._arrays import Array, Matrix, n_rows
 from .._checks import as_signs, as_vector
+from .._columns import in_columns, used_columns
 from .._linear.layout import design_rows
 from .._native.resources import count_threads
 from .._qp.optimality import measure
@@ -87,7 +88,8 @@ def certify(
         X, resolved, Options(n_threads=count_threads(n_jobs)), Monitor(1.0)
     ) as backend:
         if resolved.type.is_linear:
-            design = design_rows(X)
+            columns = used_columns(X)
+            design = design_rows(X if columns is None else in_columns(X, columns))
             w = np.append(design.combine(everyone, signed, backend.pool)[:-1], 0.0)
             scores = design.multiply(problem.ids, w, backend.pool)
             offset = float(design.shift @ w[:-1])
@@ -122,7 +124,7 @@ def _snapped(problem: Problem, beta: Array, reach: float) -> Array:
 def _primal(problem: Problem, squared_norm: float, scores: Array) -> float:
     margins = problem.target * scores
     if problem.is_hard:
-        return hard_primal(squared_norm, float(margins.min()))
+        return float(hard_primal(squared_norm, margins.min()))
     losses = (problem.high - problem.low) * np.maximum(1 - margins, 0)
     return 0.5 * squared_norm + float(losses.sum())
 

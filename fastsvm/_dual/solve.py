@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from .._arrays import Array, Matrix, n_rows
 from .._checks import as_signs, as_vector, as_weights, check_two_classes
 from .._kernel.kernel import Kernel
-from .._qp.problem import Problem
+from .._qp.problem import Problem, one_run
 from .._qp.report import Report
-from .._training.formulations import Classification, warm_started
+from .._training.formulations import Classification, Terms, warm_started
 from .._training.inputs import as_inputs, resolve_kernel
 from .._training.local import LocalBackend
 from .._training.monitor import Monitor
@@ -101,12 +101,17 @@ def solve(
         LocalBackend(X, resolved, options, monitor) as backend,
     ):
         result = backend.solve(problem)
-        monitor.finished(result.report)
-    warn_unless_converged(result.report, tol, X, resolved)
-    warn_of_zero_optimum([result.zero > 0], CLASSIFIER_REMEDY)
+        monitor.finished(result.reports)
+        w = result.weights[0]
+        if w is None and resolved.type.is_linear:
+            w = backend.combine(problem.ids, result.beta * (result.zero == 0))
+    report = result.report
+    warn_unless_converged(report, tol, X, resolved)
+    warn_of_zero_optimum(result.zero > 0, CLASSIFIER_REMEDY)
     found = np.zeros(n_rows(X))
     found[problem.ids] = np.abs(result.beta)
-    return Solution(found, result.biases[0], np.flatnonzero(found), result.weights, result.report)
+    w = None if w is None else backend.as_row(w, is_dense=True)[0]
+    return Solution(found, float(result.biases[0, 0]), np.flatnonzero(found), w, report)
 
 
 def build_problem(
@@ -118,5 +123,5 @@ def build_problem(
     ids = np.flatnonzero(weights)
     signs = signs[ids]
     check_two_classes(1 + (signs.min() < signs.max()), sample_weight is not None)
-    problem = Classification(float(C)).build(ids, signs, weights[ids])
+    problem = Classification(float(C)).build(Terms(ids, one_run(ids), signs, weights[ids]))
     return X, resolve_kernel(X, weights, kernel, gamma, degree, coef0), problem

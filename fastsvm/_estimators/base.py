@@ -12,9 +12,10 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays import Array, Matrix, is_sparse, n_rows
+from .._arrays import Array, Matrix, dense, is_sparse, largest, n_rows
 from .._checks import as_weights
 from .._kernel.kernel import Kernel, kernel_type
+from .._lazy import cached_property
 from .._model.model import Model, altered
 from .._model.predictor import Predictor
 from .._qp.options import Options
@@ -84,7 +85,7 @@ class BaseSVM(BaseEstimator):
         if classes is not None and not np.array_equal(classes, self.classes_):
             return None
         support, dual_coef = self.__dict__.get("_iterate") or (self.support_, self.dual_coef_)
-        dual_coef = dual_coef.toarray() if is_sparse(dual_coef) else dual_coef
+        dual_coef = dense(dual_coef)
         start, kept = np.zeros((len(dual_coef), n)), support < n
         start[:, support[kept]] = np.nan_to_num(dual_coef[:, kept])
         return start
@@ -123,10 +124,26 @@ def _own_defaults(estimator: Any) -> Mapping[str, Any]:
     }
 
 
-class _PredictorCache:
-    """The packed model, and the attributes that it was packed from. Copies start out empty."""
+class _Derived:
+    """What is made from a model when it is first needed."""
 
-    entry: tuple[Snapshot, Predictor] | None = None
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self._model)
+
+    @cached_property
+    def coef(self) -> Matrix:
+        coef = self._model.weight_vectors()
+        return frozen(_as_public_sparse(coef) if is_sparse(coef) else coef)
+
+
+class _PredictorCache:
+    """What was made from a model, and the attributes that it was made from. Copies start empty."""
+
+    entry: tuple[Snapshot, _Derived] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
@@ -168,8 +185,8 @@ class KernelSVM(BaseSVM):
             vectors, dual_coef = _as_public_sparse(vectors), _as_public_sparse(dual_coef)
         if is_sparse(coef):
             coef = _as_public_sparse(coef)
-        steps = iterations_by_problem(report) if report else [0] * len(model.intercept)
-        count_type = np.int32 if max(steps) < 2**31 else np.int64
+        steps = iterations_by_problem(report) if report else np.zeros(len(model.intercept), int)
+        count_type = np.int32 if largest(steps) < 2**31 else np.int64
         self._set_fitted(
             support_=model.support,
             support_vectors_=vectors,
@@ -178,7 +195,7 @@ class KernelSVM(BaseSVM):
             intercept_=model.intercept,
             shape_fit_=tuple(shape),
             fit_status_=int(report is not None and not report.converged),
-            n_iter_=np.array(steps, count_type) if model.n_classes > 1 else steps[0],
+            n_iter_=steps.astype(count_type) if model.n_classes > 1 else int(steps[0]),
             report_=report,
             _kernel=model.kernel,
             _coef=coef,
@@ -240,22 +257,27 @@ class KernelSVM(BaseSVM):
                 model.check()
         return model
 
-    def _prepare(self, X: Any) -> tuple[Predictor, Any]:
-        """The predictor, packed again if an attribute has changed, and the validated rows."""
+    def _derived(self) -> _Derived:
+        """The predictor and w, made again if an attribute has changed."""
         get = self.__dict__.get
         sources, cache = tuple(map(get, _MODEL_ATTRIBUTES)), get("_cache")
         entry = cache.entry if isinstance(cache, _PredictorCache) else None
         if entry is None or not entry[0].matches(sources):
-            entry = Snapshot(sources), Predictor(self._model())
+            entry = Snapshot(sources), _Derived(self._model())
             if isinstance(cache, _PredictorCache):
                 cache.entry = entry
+        return entry[1]
+
+    def _prepare(self, X: Any) -> tuple[Predictor, Any]:
+        """The predictor and the validated rows."""
+        predictor = self._derived().predictor
         kind = self._kernel.type
         if kind.is_callable:
-            return entry[1], as_objects(X)
+            return predictor, as_objects(X)
         rows = as_queries(self, X)
         if kind.is_precomputed and is_sparse(rows):
             raise TypeError("Sparse precomputed kernels are not supported.")
-        return entry[1], rows
+        return predictor, rows
 
     def _scores(self, X: Any) -> Array:
         predictor, rows = self._prepare(X)
@@ -265,9 +287,9 @@ class KernelSVM(BaseSVM):
     def coef_(self) -> Matrix:
         """w for each score, under the linear kernel only. It is read-only."""
         check_is_fitted(self, "dual_coef_")
-        if self._coef is None:
+        if not self._kernel.type.is_linear:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._coef
+        return self._derived().coef if self._coef is None else self._coef
 
     @property
     def gamma_(self) -> float:

@@ -53,8 +53,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             self._formulation(), labels, weights, start, folds, class_weights=class_weights
         )
         with self._training(rows, self._resolve_kernel(rows, weights)) as backend:
-            fits, report = fit_problems(backend, problems)
-            model = problems.model(backend, fits)
+            model, report = fit_problems(backend, problems)
         return self._finish_fit(
             rows, model, report, classes_=classes, class_weight_=class_weights, **features
         )

@@ -14,11 +14,11 @@ from .._checks import as_features, as_weights
 from .._kernel.kernel import LINEAR
 from .._model.model import altered, first_fault
 from .._model.predictor import linear_scores
-from .._qp.report import Report
+from .._qp.report import Report, iterations_by_problem
 from .._training.fitting import fit_problems
 from .._training.formulations import Classification, Formulation, PenalisedIntercept, Regression
 from .._training.labels import encode_one_vs_rest, weigh_classes
-from .._training.one_vs_rest import OneVsRest, stacked
+from .._training.one_vs_rest import LinearProblems, OneVsRest
 from .._training.outcome import REGRESSOR_REMEDY, warn_of_zero_optimum, warn_unless_converged
 from .._training.parameters import POSITIVE, RULES, options
 from .._training.problems import Problems
@@ -47,25 +47,20 @@ class LinearSVM(BaseSVM):
     def _fit(self, X: Matrix, problems: Problems, **attributes: Any) -> Self:
         problems.start = self._earlier_coefficients(X.shape[0], attributes.get("classes_"))
         with self._training(X, LINEAR, intercept=self._intercept()) as backend:
-            fits, report = fit_problems(backend, problems)
-        coef = np.concatenate([fit.w for fit in fits])
-        support, dual_coef = stacked(fits, X.shape[0])
-        is_sampled = any(fit.iterate for fit in fits)
+            model, report = fit_problems(backend, problems)
         self._set_fitted(
-            coef_=coef if "classes_" in attributes else coef[0],
-            intercept_=np.array([fit.bias for fit in fits]) if self.fit_intercept else 0.0,
-            support_=support,
-            dual_coef_=dual_coef,
-            n_iter_=max(fit.report.iterations for fit in fits),
+            coef_=model.coef if "classes_" in attributes else model.coef[0],
+            intercept_=model.intercept if self.fit_intercept else 0.0,
+            support_=model.dual[0],
+            dual_coef_=model.dual[1],
+            n_iter_=int(iterations_by_problem(report).max()),
             fit_status_=int(not report.converged),
             report_=report,
-            _iterate=stacked([fit.iterate or fit for fit in fits], X.shape[0])
-            if is_sampled
-            else None,
+            _iterate=model.iterate,
             **attributes,
         )
-        warn_unless_converged(report, self.tol, X, LINEAR, is_sampled)
-        warn_of_zero_optimum([fit.is_zero for fit in fits], self._zero_remedy)
+        warn_unless_converged(report, self.tol, X, LINEAR, model.iterate is not None)
+        warn_of_zero_optimum(model.is_zero, self._zero_remedy)
         return self
 
     def _scores(self, X: Any) -> Array:
@@ -237,7 +232,9 @@ class LinearSVR(RegressorMixin, LinearSVM):
         rows, weights, features = self._check_training_data(X, sample_weight)
         targets = as_targets(y, len(weights), self)
         plain = Regression(float(self.C), float(self.epsilon), has_free_bias=False)
-        return self._fit(rows, Problems(self._formulation(plain), targets, weights), **features)
+        return self._fit(
+            rows, LinearProblems(self._formulation(plain), targets, weights), **features
+        )
 
     def predict(self, X: Matrix) -> Array:
         """wᵀx + b for each row."""

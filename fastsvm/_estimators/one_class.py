@@ -9,7 +9,6 @@ from sklearn.base import OutlierMixin
 
 from .._arrays import Array, Matrix
 from .._qp.report import Report
-from .._training.fit import single_model
 from .._training.fitting import fit_problems
 from .._training.formulations import OneClass
 from .._training.outcome import ONE_CLASS_REMEDY
@@ -57,8 +56,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         start = self._earlier_coefficients(len(weights))
         problems = Problems(OneClass(nu=float(self.nu)), np.zeros(len(weights)), weights, start)
         with self._training(rows, self._resolve_kernel(rows, weights), centre=False) as backend:
-            (fit,), report = fit_problems(backend, problems)
-            model = single_model(backend, fit)
+            model, report = fit_problems(backend, problems)
         return self._finish_fit(rows, model, report, **features)
 
     @property

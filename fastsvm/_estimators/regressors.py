@@ -8,7 +8,6 @@ from sklearn.base import RegressorMixin
 
 from .._arrays import Array, Matrix
 from .._qp.report import Report
-from .._training.fit import single_model
 from .._training.fitting import fit_problems
 from .._training.formulations import Formulation, NuRegression, Regression
 from .._training.outcome import REGRESSOR_REMEDY
@@ -27,11 +26,9 @@ class KernelRegressor(RegressorMixin, KernelSVM):
         """Fit the model. A row of weight k counts as k copies of it."""
         rows, weights, features = self._check_training_data(X, sample_weight)
         targets, start = as_targets(y, len(weights), self), self._earlier_coefficients(len(weights))
+        problems = Problems(self._formulation(), targets, weights, start)
         with self._training(rows, self._resolve_kernel(rows, weights)) as backend:
-            (fit,), report = fit_problems(
-                backend, Problems(self._formulation(), targets, weights, start)
-            )
-            model = single_model(backend, fit)
+            model, report = fit_problems(backend, problems)
         return self._finish_fit(rows, model, report, **features)
 
     def _formulation(self) -> Formulation:

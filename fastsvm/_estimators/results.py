@@ -6,28 +6,20 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array
-from .scoring import Outcome
 
 
-def collect(table: list[list[Outcome | None]], name: str) -> Array:
-    """One field of every outcome, or NaN where there is none."""
-    return np.array([[getattr(each, name, math.nan) for each in row] for row in table])
-
-
-def tabulate_results(
-    candidates: list[dict[str, Any]], table: list[list[Outcome | None]]
-) -> dict[str, Any]:
-    """`table` has a row for each candidate and a column for each fold. Unfinished ones are NaN."""
+def tabulate_results(candidates: list[dict[str, Any]], table: Array) -> dict[str, Any]:
+    """`table` has an outcome for each candidate and fold. Unfinished ones are NaN."""
     results: dict[str, Any] = {}
     for name in ("fit", "score"):
-        seconds = collect(table, f"{name}_seconds")
+        seconds = table[f"{name}_seconds"]
         results[f"mean_{name}_time"], results[f"std_{name}_time"] = seconds.mean(1), seconds.std(1)
     for name in candidates[0]:
         values = [each[name] for each in candidates]
         kind = object if any(isinstance(value, str) for value in values) else None
         results[f"param_{name}"] = np.ma.MaskedArray(np.array(values, kind), mask=False)
     results["params"] = candidates
-    scores = collect(table, "score")
+    scores = np.ascontiguousarray(table["score"])
     for k, column in enumerate(scores.T):
         results[f"split{k}_test_score"] = column.copy()
     means = scores.mean(axis=1)

@@ -1,120 +1,201 @@
 """Scores the trials of a search, here or on the workers of a cluster."""
 
 import inspect
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
-from sklearn.metrics import r2_score
+from sklearn.metrics import check_scoring
 
 from .._arrays import Array, n_rows, take
+from .._kernel.kernel import Kernel, kernel_type
 from .._model.pairwise import tally
 from .._model.predictor import winners
 from .._qp.options import Options
-from .._qp.report import Report, combine_reports
+from .._qp.report import Report
+from .._qp.runs import run_lengths, select_runs
 from .._search.batches import Unit, cross_validate
-from .._search.trials import Trial, validation_scores
+from .._search.metrics import CLASSIFIER_METRICS, REGRESSOR_METRICS, Averages
+from .._search.task import Folds, Split, Task
+from .._search.trials import Block, Trials
 from .._training.formulations import Formulation
+from .._training.inputs import resolve_kernel, scale_gammas
+from .._training.labels import weighted_classes
 from .._training.monitor import Monitor
+from .classifiers import calibration_seed, gives_probabilities
+from .inputs import as_labels, as_targets
+
+# One point of the grid on one fold. A solution is a support and a dual_coef, for a refit's start.
+OUTCOME = np.dtype([
+    ("score", float), ("fit_seconds", float), ("score_seconds", float), ("is_done", bool),
+    ("is_converged", bool), ("solution", object),
+])  # fmt: skip
 
 
-@dataclass
-class Outcome:
-    """One candidate on one fold."""
-
-    score: float
-    fit_seconds: float
-    score_seconds: float
-    report: Report
-    solution: tuple[Array, Array] | None = None  # support and dual_coef, to restart a refit from
+def unfinished(*shape: int) -> Array:
+    """Outcomes that are yet to be filled in."""
+    return np.full(shape, np.array((math.nan, math.nan, math.nan, False, True, None), OUTCOME))
 
 
-FoldOutcomes = list[dict[Formulation, Outcome]]  # for each fold, every setting that was finished
-
-
-@dataclass
 class FoldScorer:
-    """The data of a search and how to score on it. `scorer` is None for accuracy or R²."""
+    """The data of a cross-validation, and how to score on it."""
 
-    template: Any  # the plain estimator
-    rows: Any  # validated
-    given_X: Any  # for a scorer that needs a whole estimator, as the user gave them
-    given_y: Array
-    features: dict[str, Any]
-    scorer: Any
-    weights: Array | None  # for the scorer
+    def __init__(
+        self,
+        template: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        scoring: Any,
+        weighs_scores: bool = True,
+    ) -> None:
+        """`template` is the plain estimator, whose checks the data go through."""
+        self.template = template
+        self.rows, weights, self.features = template._check_training_data(X, sample_weight)
+        self.task, self.y = _task(template, y, weights)
+        self._weights = weights if weighs_scores and sample_weight is not None else None
+        metrics = REGRESSOR_METRICS if self.task.classes is None else CLASSIFIER_METRICS
+        self._is_named = (scoring is None or isinstance(scoring, str)) and scoring in metrics
+        self._scoring = scoring if self._is_named else check_scoring(template, scoring)
+        # scikit-learn's own scorers ask only for predictions and scores. Others get a whole model.
+        is_plain = self._is_named or hasattr(self._scoring, "_score_func")
+        needs_model = not is_plain or (
+            self.task.calibration_seed is not None and not self._is_named
+        )
+        self._X = (X if hasattr(X, "columns") else self.rows) if needs_model else None
+
+    def kernels(self, splits: Sequence[Split], gamma: Any) -> list[Kernel]:
+        """Each split's kernel. Under gamma="scale" they differ."""
+        template, task = self.template, self.task
+        resolve = partial(
+            resolve_kernel,
+            self.rows,
+            task.weights,
+            template.kernel,
+            degree=template.degree,
+            coef0=template.coef0,
+        )
+        if gamma != "scale" or "gamma" not in kernel_type(template.kernel).parameters:
+            return [resolve(gamma)] * len(splits)
+        gammas = scale_gammas(self.rows, map(task.training_weights, splits), task.weights)
+        return list(map(resolve, gammas))
 
     def run(
         self, units: Sequence[Unit], grid: Sequence[Formulation], options: Options, monitor: Monitor
-    ) -> list[FoldOutcomes]:
-        """A result for each of the units that were begun in time."""
-        with closing(cross_validate(self.rows, units, grid, options, monitor)) as found:
-            return [[self._score_fold(each, k) for k, each in enumerate(unit)] for unit in found]
+    ) -> list[tuple[Array, Report | None]]:
+        """For each unit that was begun in time: outcomes by point and fold, and their report."""
+        with closing(cross_validate(self.rows, self.task, units, grid, options, monitor)) as found:
+            return [(self._outcomes(trials), trials.report()) for trials in found]
 
-    def _score_fold(
-        self, trials: dict[Formulation, Trial], number: int
-    ) -> dict[Formulation, Outcome]:
-        started, scores = time.perf_counter(), validation_scores(list(trials.values()))
-        outcomes = {
-            each: self._outcome(trial, each, scores, number == 0) for each, trial in trials.items()
-        }
-        seconds = time.perf_counter() - started
-        for outcome in outcomes.values():  # the trials share their passes over the rows
-            outcome.score_seconds = seconds / len(outcomes)
+    def _outcomes(self, trials: Trials) -> Array:
+        started, are_done = time.perf_counter(), trials.are_done
+        outcomes = unfinished(*are_done.shape)
+        if self._X is None:
+            for block in trials.blocks():
+                outcomes["score"][np.ix_(block.points, block.folds)] = self._score_block(
+                    trials, block
+                )
+        else:
+            for point, fold in np.argwhere(are_done).tolist():
+                X = take(self._X, trials.folds.splits[fold].test)
+                outcomes["score"][point, fold] = self._score(
+                    self._estimator(trials, point, fold), X, trials.folds, fold
+                )
+        outcomes["score_seconds"] = (time.perf_counter() - started) / max(are_done.sum(), 1)
+        outcomes["fit_seconds"], outcomes["is_done"] = trials.seconds(), are_done
+        outcomes["is_converged"] = trials.sums(~trials.fits.reports.have("converged")) == 0
+        outcomes[~are_done] = unfinished()
+        if trials.backend.monitor.can_stop_early and trials.folds.present[0].all():
+            for point in are_done[:, 0].nonzero()[0]:
+                outcomes["solution"][point, 0] = trials.laid_out(point, 0)[::2]
         return outcomes
 
-    def _outcome(
-        self, trial: Trial, setting: Formulation, scores: Iterator[Array], keep_solution: bool
-    ) -> Outcome:
-        score = self._score(trial, setting, scores)
-        report = combine_reports([fit.report for fit in trial.fits], trial.seconds)
-        report.parts = ()
-        outcome = Outcome(float(score), trial.seconds, 0.0, report)
-        task = trial.fold.task
-        whole = task.classes is None or len(trial.fold.present) == len(task.classes)
-        if keep_solution and whole and trial.backend.monitor.can_stop_early:
-            support, _, dual_coef, _ = trial.lay_out()
-            outcome.solution = support, dual_coef
-        return outcome
+    def _score_block(self, trials: Trials, block: Block) -> Array:
+        folds, (points, numbers, scores) = trials.folds, block
+        places, ends = select_runs(folds.ends, numbers)
+        classes = (
+            None if self.task.classes is None else self.task.classes[folds.present[numbers[0]]]
+        )
+        if self._is_named:
+            answers = self._answers(scores.reshape(-1, scores.shape[2]), classes)
+            weights = (
+                np.ones(len(places))
+                if self._weights is None
+                else self._weights[folds.tests[places]]
+            )
+            mean = Averages(
+                np.tile(weights, len(points)), np.tile(run_lengths(ends), len(points)).cumsum()
+            )
+            metric = (REGRESSOR_METRICS if classes is None else CLASSIFIER_METRICS)[self._scoring]
+            truth = np.tile(self.y[folds.sources[places]], len(points))
+            return metric(truth, answers.predict(None), mean).reshape(len(points), -1)
+        found = np.full((len(points), len(numbers)), math.nan)
+        for k, j in np.argwhere(trials.are_done[np.ix_(points, numbers)]).tolist():
+            answers = self._answers(scores[k, ends[j - 1] if j else 0 : ends[j]], classes)
+            found[k, j] = self._score(answers, folds.splits[numbers[j]].test, folds, numbers[j])
+        return found
 
-    def _score(self, trial: Trial, setting: Formulation, scores: Iterator[Array]) -> Any:
-        fold, task = trial.fold, trial.fold.task
-        y = self.given_y[fold.test]
-        weights = None if self.weights is None else self.weights[fold.test]
-        answers: Any
-        if self.given_X is not None:
-            answers, X = self._estimator(trial, setting), take(self.given_X, fold.test)
-        elif task.classes is None:
-            answers, X = _RegressorAnswers(next(scores)), fold.test
-        else:
-            answers = _ClassifierAnswers(next(scores), task.classes[fold.present], self.template)
-            X = fold.test
-        if self.scorer is not None:
-            weighs = weights is not None and _takes_weights(self.scorer)
-            return self.scorer(answers, X, y, **({"sample_weight": weights} if weighs else {}))
-        if task.classes is None:
-            return r2_score(y, answers.predict(X), sample_weight=weights)
-        return np.average(answers.predict(X) == y, weights=weights)
+    def _answers(self, scores: Array, classes: Array | None) -> Any:
+        scores = np.ascontiguousarray(scores)
+        return (
+            _RegressorAnswers(scores)
+            if classes is None
+            else _ClassifierAnswers(scores, classes, self.template)
+        )
 
-    def _estimator(self, trial: Trial, setting: Formulation) -> Any:
-        estimator, model, fold = clone(self.template), trial.model(), trial.fold
-        estimator.C, attributes = setting.C, dict(self.features)
+    def _score(self, estimator: Any, X: Any, folds: Folds, fold: int) -> Any:
+        _, test, order = folds.splits[fold]
+        y, options = self.y[test if order is None else order[test]], {}
+        if self._weights is not None and _takes_weights(self._scoring):
+            options["sample_weight"] = self._weights[test]
+        return self._scoring(estimator, X, y, **options)
+
+    def _estimator(self, trials: Trials, point: int, fold: int) -> Any:
+        estimator, model, setting = (
+            clone(self.template),
+            trials.model(point, fold),
+            trials.grid[point],
+        )
+        for name in vars(setting).keys() & vars(estimator).keys():
+            setattr(estimator, name, getattr(setting, name))
         if "gamma" in model.kernel.type.parameters:
             estimator.gamma = model.kernel.gamma
-        if fold.task.classes is None:
-            estimator.epsilon = setting.epsilon
-        else:
-            attributes["classes_"] = fold.task.classes[fold.present]
-            attributes["class_weight_"] = fold.class_weights
-        report = combine_reports([fit.report for fit in trial.fits], trial.seconds)
+        attributes, present = dict(self.features), trials.folds.present[fold]
+        if self.task.classes is not None:
+            attributes["classes_"] = self.task.classes[present]
+            attributes["class_weight_"] = trials.folds.class_weights[fold, present]
+        reports = trials.fits_of(point, fold).reports
+        report = reports.total(float(reports.rows["seconds"].sum()))
         estimator._adopt(
             model, report, getattr(self.rows, "shape", (n_rows(self.rows),)), **attributes
         )
         return estimator
+
+
+def split_rows(
+    splitter: Any, rows: Any, y: Array, groups: Any, order: Array | None = None
+) -> list[Split]:
+    """The splitter's splits as ids, for y in this order."""
+    ids, found = np.arange(len(y)), splitter.split(rows, y if order is None else y[order], groups)
+    if not (splits := [Split(ids[train], ids[test], order) for train, test in found]):
+        raise ValueError("cv gave no splits. Is it an iterator that was already used up?")
+    return splits
+
+
+def _task(estimator: Any, y: Any, weights: Array) -> tuple[Task, Array]:
+    """What to learn, and y as a validated array."""
+    if not isinstance(estimator, ClassifierMixin):
+        targets = as_targets(y, len(weights), estimator)
+        return Task(targets, weights), targets
+    y, class_weight = as_labels(y, len(weights), estimator), estimator.class_weight
+    classes, labels, kept, factors = weighted_classes(y, weights, class_weight)
+    seed = calibration_seed(estimator) if gives_probabilities(estimator) else None
+    return Task(labels, kept, classes, None if class_weight == "balanced" else factors, seed), y
 
 
 def _takes_weights(scorer: Any) -> bool:

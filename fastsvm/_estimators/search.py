@@ -1,9 +1,7 @@
 """Cross-validated searches over C, γ and ε."""
 
-import math
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,28 +19,23 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, Matrix
-from .._kernel.kernel import Kernel, kernel_type
-from .._native.resources import count_threads
-from .._qp.options import Options
-from .._qp.report import Report, combine_reports
+from .._kernel.kernel import kernel_type
+from .._qp.report import Report, Reports
 from .._search import grids
-from .._search.batches import Unit
-from .._search.task import Fold, Task
+from .._search.batches import Unit, plan_units
+from .._search.task import Split, Task
 from .._training.formulations import Classification, Formulation, Regression
-from .._training.inputs import resolve_kernel
-from .._training.labels import weighted_classes
 from .._training.monitor import Monitor
 from .._training.outcome import warn_of_zero_optimum, warn_unless_converged
-from .._training.parameters import NONE, RULES, check_parameters, either
+from .._training.parameters import RULES, SCORING, check_parameters
 from .base import BaseSVM
-from .classifiers import SVC, calibration_seed, check_probability, gives_probabilities
-from .inputs import as_labels, as_targets
+from .classifiers import SVC, check_probability
 from .regressors import SVR
-from .results import collect, tabulate_results
-from .scoring import FoldOutcomes, FoldScorer, Outcome
+from .remote_search import run_on_cluster
+from .results import tabulate_results
+from .scoring import FoldScorer, split_rows, unfinished
 
 _GRIDS = {"C": "Cs", "epsilon": "epsilons", "gamma": "gammas"}  # in GridSearchCV's order
-Table = list[list[Outcome | None]]  # by candidate, then by fold
 Axes = dict[str, list[Any]]  # each parameter's values
 
 
@@ -50,11 +43,7 @@ class Search(BaseSVM):
     """Finds the best candidate by cross-validation, refits it on all rows, and stands for it."""
 
     _plain: ClassVar[type[Any]]
-    _rules: ClassVar = RULES | {
-        "scoring": either(
-            NONE, (lambda v: isinstance(v, str) or callable(v), "a str or a callable")
-        )
-    }
+    _rules: ClassVar = RULES | {"scoring": SCORING}
 
     def fit(
         self,
@@ -69,28 +58,18 @@ class Search(BaseSVM):
         template = self._plain(
             **{name: self.__dict__[name] for name in names if name in self.__dict__}
         )
-        rows, weights, features = template._check_training_data(X, sample_weight)
-        task, y = self._task(y, weights)
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-        numbers = np.arange(len(weights))
-        splits = splitter.split(rows, y, groups)
-        folds = [Fold(task, numbers[train], numbers[test]) for train, test in splits]
-        if not folds:
-            raise ValueError("cv gave no splits. Is it an iterator that was already used up?")
-        axes = self._axes(rows, task)
-
-        needs_model = callable(self.scoring) or task.calibration_seed is not None
-        scorer = None if self.scoring is None else check_scoring(template, self.scoring)
-        given_X = (X if hasattr(X, "columns") else rows) if needs_model else None
-        fold_scorer = FoldScorer(
-            template, rows, given_X, y, features, scorer, None if sample_weight is None else weights
-        )
+        scorer = FoldScorer(template, X, y, sample_weight, self.scoring)
+        rows, task, y, features = scorer.rows, scorer.task, scorer.y, scorer.features
+        splits = split_rows(check_cv(self.cv, y, classifier=is_classifier(self)), rows, y, groups)
         with self._monitor() as monitor:  # which keeps a share of max_time for the refit
-            candidates, table = self._search_growing(fold_scorer, axes, folds, monitor)
+            candidates, table, reports = self._search_growing(
+                scorer, self._axes(rows, task), splits, monitor
+            )
 
         results = tabulate_results(candidates, table)
         best = int(results["rank_test_score"].argmin())
-        if not any(all(row) for row in table):
+        are_finished = table["is_done"].all(axis=1)
+        if not are_finished.any():
             best = len(candidates) // 2
         elif np.isnan(results["mean_test_score"]).all():
             raise ValueError(
@@ -98,13 +77,10 @@ class Search(BaseSVM):
             )
         started = time.perf_counter()
         estimator = template.set_params(**candidates[best])
-        self._refit(estimator, (X, y, sample_weight), task, table[best], monitor)
-        reports = [outcome.report for row in table for outcome in row if outcome]
-        report = combine_reports(
-            [*reports, replace(estimator.report_, parts=())], monitor.seconds()
-        )
-        report = replace(report, parts=(), history=None)
-        if n_unfinished := sum(not all(row) for row in table):
+        self._refit(estimator, (X, y, sample_weight), task, table["solution"][best, 0], monitor)
+        report = Reports.of([*reports, estimator.report_]).total(monitor.seconds())
+        report = replace(report, seconds=monitor.seconds(), parts=(), history=None)
+        if n_unfinished := np.count_nonzero(~are_finished):
             report.status = monitor.status
         is_regression = task.classes is None
         own = {"epsilon_": estimator.epsilon} if is_regression else {"classes_": task.classes}
@@ -114,7 +90,7 @@ class Search(BaseSVM):
             best_score_=float(results["mean_test_score"][best]),
             best_index_=best,
             cv_results_=results,
-            n_splits_=len(folds),
+            n_splits_=len(splits),
             refit_time_=time.perf_counter() - started,
             report_=report,
             fit_status_=int(not report.converged),
@@ -135,11 +111,6 @@ class Search(BaseSVM):
             warn_unless_converged(report, self.tol, rows, estimator._kernel)
             warn_of_zero_optimum(estimator._model().is_zero, estimator._zero_remedy)
         return self
-
-    def _task(self, y: Any, weights: Array) -> tuple[Task, Array]:
-        """What to learn, and y as a validated array."""
-        targets = as_targets(y, len(weights), self)
-        return Task(targets, weights), targets
 
     def _axes(self, rows: Any, task: Task) -> Axes:
         kernel, weights = self.kernel, task.weights
@@ -167,91 +138,67 @@ class Search(BaseSVM):
         return "gamma" in kernel_type(self.kernel).parameters
 
     def _search_growing(
-        self, fold_scorer: FoldScorer, axes: Axes, folds: list[Fold], monitor: Monitor
-    ) -> tuple[list[dict[str, Any]], Table]:
+        self, scorer: FoldScorer, axes: Axes, splits: list[Split], monitor: Monitor
+    ) -> tuple[list[dict[str, Any]], Array, list[Report]]:
         """Search the grid, and extend its default axes for as long as the score gains at an end."""
-        table = self._search(fold_scorer, axes, folds, monitor)
+        table, reports = self._search(scorer, axes, splits, monitor)
         found = dict(zip(product(*axes.values()), table, strict=True))
         growing = {name: len(axes[name]) for name in axes if getattr(self, _GRIDS[name]) is None}
-        while step := _next_step(axes, found, growing):
+        while step := _next_step(axes, table, growing):
             name, value = step
             added = axes | {name: [value]}
-            table = self._search(fold_scorer, added, folds, monitor)
-            if all(each is None or each.report.converged for row in table for each in row):
-                found |= zip(product(*added.values()), table, strict=True)
-                axes = axes | {name: sorted([*axes[name], value])}
+            more, more_reports = self._search(scorer, added, splits, monitor)
+            if more["is_converged"].all():
+                found |= zip(product(*added.values()), more, strict=True)
+                axes, reports = axes | {name: sorted([*axes[name], value])}, reports + more_reports
+                table = np.array([found[values] for values in product(*axes.values())])
             else:  # the solver cannot follow the grid this far
                 del growing[name]
-        return _candidates(axes), [found[values] for values in product(*axes.values())]
+        return _candidates(axes), table, reports
 
     def _search(
-        self, fold_scorer: FoldScorer, axes: Axes, folds: list[Fold], monitor: Monitor
-    ) -> Table:
-        candidates = _candidates(axes)
+        self, scorer: FoldScorer, axes: Axes, splits: list[Split], monitor: Monitor
+    ) -> tuple[Array, list[Report]]:
+        """The outcomes by candidate and fold, and reports that cover them."""
+        candidates, options = _candidates(axes), self._options()
 
         def setting(candidate: dict[str, Any]) -> Formulation:
             if "epsilon" in candidate:
                 return Regression(float(candidate["C"]), float(candidate["epsilon"]))
             return Classification(float(candidate["C"]))
 
-        # Folds share their work if they have one kernel, which gamma="scale" does not give them.
-        gammas = [each["gamma"] if self._uses_gamma() else 0.0 for each in candidates]
-        resolve = partial(resolve_kernel, fold_scorer.rows, degree=self.degree, coef0=self.coef0)
-        kernels = {
-            (gamma, k): resolve(fold.weights, self.kernel, gamma)
-            for gamma in dict.fromkeys(gammas)
-            for k, fold in enumerate(folds)
-        }
-        on_cluster = "dask" in type(joblib.parallel.get_active_backend()[0]).__name__.lower()
-        units: dict[tuple[float, int], dict[int, Kernel]] = defaultdict(dict)
-        for (_, k), kernel in kernels.items():
-            units[kernel.gamma, k * on_cluster][k] = kernel
         grid = list(dict.fromkeys(map(setting, candidates)))
-        monitor.expect(
-            len(grid) * sum(folds[k].n_problems for unit in units.values() for k in unit)
+        gammas = [each["gamma"] if self._uses_gamma() else 0.0 for each in candidates]
+        tables = {gamma: unfinished(len(grid), len(splits)) for gamma in gammas}
+        monitor.expect(len(tables) * len(grid) * len(splits) * scorer.task.n_pairs)
+        on_cluster = "dask" in type(joblib.parallel.get_active_backend()[0]).__name__.lower()
+        units: list[tuple[Any, Unit]] = []
+        for gamma in tables:
+            kernels = scorer.kernels(splits, gamma)
+            if on_cluster:
+                own = [Unit(kernels[k], np.array([k]), [each]) for k, each in enumerate(splits)]
+            else:
+                own = plan_units(
+                    scorer.rows, scorer.task, splits, kernels, len(grid), options.sizes
+                )
+            units += [(gamma, each) for each in own]
+
+        run = partial(run_on_cluster, scorer) if on_cluster else scorer.run
+        answers = run([unit for _, unit in units], grid, options, monitor)
+        for (gamma, unit), (outcomes, _) in zip(units, answers, strict=False):
+            tables[gamma][:, unit.numbers] = outcomes
+        points = [grid.index(setting(each)) for each in candidates]
+        table = np.array(
+            [tables[gamma][point] for point, gamma in zip(points, gammas, strict=True)]
         )
-
-        jobs = [(next(iter(unit.values())), [folds[k] for k in unit]) for unit in units.values()]
-        if on_cluster:
-            answers = self._run_on_cluster(fold_scorer, jobs, grid, monitor)
-        else:
-            answers = fold_scorer.run(jobs, grid, self._options(), monitor)
-        found = {
-            (gamma, k): outcomes
-            for ((gamma, _), unit), answer in zip(units.items(), answers, strict=False)
-            for k, outcomes in zip(unit, answer, strict=True)
-        }
-        return [
-            [found.get((kernels[gamma, k].gamma, k), {}).get(point) for k in range(len(folds))]
-            for point, gamma in zip(map(setting, candidates), gammas, strict=True)
-        ]
-
-    def _run_on_cluster(
-        self,
-        fold_scorer: FoldScorer,
-        units: Sequence[Unit],
-        grid: Sequence[Formulation],
-        monitor: Monitor,
-    ) -> list[FoldOutcomes]:
-        """A task for each kernel and fold. The callback sees each problem once its task is back."""
-        parameters = fold_scorer.template.get_params() | {"callback": None}
-        fold_scorer = replace(fold_scorer, template=type(fold_scorer.template)(**parameters))
-        deadline, answers = time.time() + monitor.seconds_left(), []
-        run, rest = joblib.delayed(_run_remotely), (grid, self._options(), self.n_jobs, deadline)
-        tasks = (run(fold_scorer, unit, *rest) for unit in units if not monitor.stopped)
-        arrivals = joblib.Parallel(n_jobs=-1, batch_size=1, return_as="generator")(tasks)
-        for answer, (_, (fold,)) in zip(arrivals, units, strict=False):
-            answers.append(answer)
-            for outcome in answer[0].values():
-                monitor.finished(outcome.report, n_problems=fold.n_problems)
-        return answers
+        return table, [report for _, report in answers if report]
 
     def _refit(
         self,
         estimator: Any,
         data: tuple[Any, ...],
         task: Task,
-        outcomes: list[Outcome | None],
+        solution: tuple[Array, Array] | None,
         monitor: Monitor,
     ) -> None:
         """Fit on all rows in the time left. If that is short, start from a fold's model."""
@@ -261,8 +208,8 @@ class Search(BaseSVM):
             estimator.set_params(
                 max_time=max(left, 1e-9), callback=None if monitor.stopped else self.callback
             )
-            if outcomes[0] and outcomes[0].solution and not monitor.seconds_left():
-                estimator.support_, estimator.dual_coef_ = outcomes[0].solution
+            if solution and not monitor.seconds_left():
+                estimator.support_, estimator.dual_coef_ = solution
                 estimator.warm_start = True
                 if task.classes is not None:
                     estimator.classes_ = task.classes
@@ -290,36 +237,17 @@ def _candidates(axes: Axes) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
-def _next_step(
-    axes: Axes, found: dict[tuple[Any, ...], list[Outcome | None]], growing: dict[str, int]
-) -> tuple[str, float] | None:
+def _next_step(axes: Axes, table: Array, growing: dict[str, int]) -> tuple[str, float] | None:
     """The next value and its axis. `growing` has the first lengths of the axes that may grow."""
-    table = [found[values] for values in product(*axes.values())]
-    if not growing or not all(map(all, table)):
+    if not growing or not table["is_done"].all():
         return None
-    scores = np.reshape(collect(table, "score"), (*map(len, axes.values()), -1))
+    scores = table["score"].reshape(*map(len, axes.values()), -1)
     for number, (name, values) in enumerate(axes.items()):
         if name in growing and (
             value := grids.next_value(name, values, np.moveaxis(scores, number, 0), growing[name])
         ):
             return name, value
     return None
-
-
-def _run_remotely(
-    fold_scorer: FoldScorer,
-    unit: Unit,
-    grid: Sequence[Formulation],
-    options: Options,
-    n_jobs: int | None,
-    deadline: float,
-) -> FoldOutcomes:
-    left = deadline - time.time()
-    monitor = Monitor(options.tol, None if left == math.inf else left)
-    found = fold_scorer.run(
-        [unit], grid, options._replace(n_threads=count_threads(n_jobs)), monitor
-    )
-    return found[0] if found else [{}]
 
 
 class SVCCV(ClassifierMixin, Search):
@@ -374,14 +302,6 @@ class SVCCV(ClassifierMixin, Search):
         callback: Callable[[Report], Any] | None = None,
     ) -> None:
         self._keep(locals())
-
-    def _task(self, y: Any, weights: Array) -> tuple[Task, Array]:
-        y = as_labels(y, len(weights), self)
-        classes, labels, kept, factors = weighted_classes(y, weights, self.class_weight)
-        seed = calibration_seed(self) if gives_probabilities(self) else None
-        return Task(
-            labels, kept, classes, None if self.class_weight == "balanced" else factors, seed
-        ), y
 
     def decision_function(self, X: Matrix) -> Array:
         """The best estimator's scores."""

@@ -1,21 +1,15 @@
 """What changes in a model on its way to or from LIBSVM's layout, which scikit-learn also uses."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix, csr, is_sparse
-from .._model.model import Model, linear_coefficients
-from .libsvm_data import narrowed, renumbered
+from .._arrays import Array, csr, dense
+from .._model.model import Model
+from .._model.predictor import Predictor
 
 # Relative to the margin, or to the scores' range if that is larger: ten times the default `tol`.
 _ALLOWED_DRIFT = 1e-2
-
-
-def dense(matrix: Matrix) -> Array:
-    """As a NumPy array."""
-    return matrix.toarray() if is_sparse(matrix) else matrix
 
 
 def flipped(model: Model) -> Model:
@@ -51,28 +45,17 @@ def reordered(model: Model, order: Array) -> Model:
     return flipped(model)
 
 
-def with_weight_vectors(model: Model) -> Model:
-    """Under the linear kernel, the model with the `coef` that its support vectors add up to."""
-    if not model.kernel.type.is_linear:
-        return model
-    if not is_sparse(model.vectors):
-        coef = linear_coefficients(model.dual_coef, model.n_support, model.vectors)
-        return replace(model, coef=coef)
-    columns, (vectors,) = narrowed(model.vectors)
-    coef = linear_coefficients(model.dual_coef, model.n_support, vectors).sorted_indices()
-    indices = columns[coef.indices].astype(coef.indices.dtype)
-    return replace(model, coef=renumbered(coef, indices, model.vectors.shape[1]))
-
-
 def check_expansion(model: Model, library: str) -> None:
     """Raise ValueError unless a library that has only LIBSVM's kernels and α can score alike."""
     if model.kernel.type.libsvm_name is None:
         raise ValueError(f"A {library} model cannot hold a {model.kernel.name} kernel.")
-    if not model.kernel.type.is_linear or not len(model.support):
+    if model.coef is None or not len(model.support):
         return
     probes = csr(model.vectors[:: 1 + len(model.support) // 64])
-    both: Any = model.coef, with_weight_vectors(model).coef
-    ours, theirs = (dense(probes @ each.T) for each in both)
+    ours, theirs = (
+        Predictor(replace(model, coef=coef)).scores(probes, 1)
+        for coef in (model.coef, replace(model, coef=None).weight_vectors())
+    )
     drift = np.abs(ours - theirs).max(axis=0)
     if not (drift <= _ALLOWED_DRIFT * np.maximum(np.ptp(ours, axis=0), 1)).all():
         raise ValueError(

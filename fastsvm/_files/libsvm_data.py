@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .._arrays import Array, Matrix, csr
+from .._columns import in_columns, renumbered, used_columns
 from .atomic import FilePath
 from .sparse_text import parse_lines
 
@@ -81,24 +82,15 @@ def with_columns(rows: Matrix, first: int, width: int) -> Matrix:
     return renumbered(rows, rows.indices, width)
 
 
-def renumbered(rows: Matrix, indices: Array, width: int) -> Matrix:
-    """The same entries in other columns."""
-    return csr((rows.data, indices, rows.indptr), shape=(rows.shape[0], width))
-
-
 def narrowed(*matrices: Matrix) -> tuple[Array, list[Matrix]]:
     """The matrices over the same columns, and those columns' numbers.
 
     Where indices are far apart, as hashed ones are, unused columns go, so that they cost nothing.
     """
+    if (used := used_columns(*matrices)) is not None:
+        return used, [in_columns(each, used) for each in matrices]
     width = max(each.shape[1] for each in matrices)
-    if width <= sum(each.nnz for each in matrices):
-        return np.arange(width), [with_columns(each, 0, width) for each in matrices]
-    used = np.unique(np.concatenate([[0], *(each.indices for each in matrices)]))
-    return used, [
-        renumbered(each, used.searchsorted(each.indices).astype(each.indices.dtype), len(used))
-        for each in matrices
-    ]
+    return np.arange(width), [with_columns(each, 0, width) for each in matrices]
 
 
 def serial_numbers(rows: Matrix, lines: Array, largest: int) -> Array:

@@ -12,7 +12,7 @@ from .._arrays import Array, Matrix, csr, is_sparse
 from .._kernel.kernel import KERNELS, Kernel
 from .._model.model import Model
 from .atomic import FilePath, replacing
-from .exchange import check_expansion, flipped, reordered, with_weight_vectors
+from .exchange import check_expansion, flipped, reordered
 from .libsvm_data import are_labels, parse_rows, read_text, serial_numbers, with_columns
 from .sparse_text import format_lines
 
@@ -113,7 +113,7 @@ def _marking_width(rows: Matrix, model: Model) -> tuple[Array, Array, Array]:
 
 
 def read_model(path: FilePath) -> LibsvmModel:
-    """Under the linear kernel, `coef` is left for the caller, who first settles the columns."""
+    """Raises ValueError, which names the fault, unless the file is a whole model."""
     try:
         return _parse_model(read_text(path))
     except ValueError as error:
@@ -239,4 +239,4 @@ def from_file_columns(model: Model, first_index: int, n_features: int | None) ->
         if model.vectors[:, :first_index].count_nonzero():
             raise ValueError("The model has a feature with index 0. Pass zero_based=True.")
         model.vectors = with_columns(model.vectors, first_index, n_features or least)
-    return with_weight_vectors(model)
+    return model

@@ -12,13 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 import fastsvm
 
-from .._arrays import Matrix, csr, is_sparse
+from .._arrays import Matrix, csr, dense, is_sparse
 from .._estimators.base import FEATURE_ATTRIBUTES
 from .._estimators.classifiers import gives_probabilities
 from .._kernel.kernel import Kernel
 from .._model.model import Model
 from .estimators import NAMES, libsvm_calibration, parameters_for, plain_class, winner
-from .exchange import check_expansion, dense, flipped, with_weight_vectors
+from .exchange import check_expansion, flipped
 
 _SHARED = (*FEATURE_ATTRIBUTES, "classes_", "class_weight_", "n_iter_", "fit_status_")
 _PLANES = ("coef_", "intercept_")
@@ -144,7 +144,7 @@ def from_sklearn(estimator: Any) -> Any:
         ours.probability = gives_probabilities(ours)
         if len(getattr(estimator, "_probA", ())):
             model.sigmoids = estimator._probA.copy(), estimator._probB.copy()
-    ours._adopt(with_weight_vectors(model), None, estimator.shape_fit_)
+    ours._adopt(model, None, estimator.shape_fit_)
     _fitted(ours, _copies(estimator, *_SHARED))._model()
     return ours
 

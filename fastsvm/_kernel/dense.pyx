@@ -108,3 +108,23 @@ cdef int _pack_panel(void* context, Index panel, char* scratch) except -1 nogil:
     cdef Packing* packing = <Packing*>context
     (<DenseRows>packing.rows).pack_panel(<Lanes>packing.lanes, panel, scratch)
     return 0
+
+
+def median(sample):
+    """A middle value of each column. Unlike the mean, it ignores outliers and subtracts exactly.
+
+    Whole rows are compared and exchanged, which for few rows is several times quicker than sorting columns.
+    """
+    cdef Index n = sample.shape[0], d = sample.shape[1], end, r, k
+    rows = np.array(sample, np.float64, order="C")
+    cdef double* values = doubles(rows, n * d)
+    cdef double* upper
+    cdef double first, second
+    for end in range(n - 1, n // 2 - 1, -1):
+        for r in range(end):
+            upper = values + r * d
+            for k in range(d):
+                first, second = upper[k], upper[d + k]
+                upper[k] = first if first < second else second
+                upper[d + k] = first if first > second else second
+    return rows[n // 2].copy()

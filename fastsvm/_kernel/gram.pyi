@@ -1,8 +1,19 @@
+from .._arrays import Array
 from .._native.pool import ThreadPool
 from .rows import Rows
-from .supplied import PrecomputedRows
 
 class GramMatrix:
     bytes_held: int
     def release(self) -> None: ...
-    def as_rows(self, rows: Rows, pool: ThreadPool) -> PrecomputedRows: ...
+    def share(self, rows: Rows, ids: Array, pool: ThreadPool, keeps_arguments: bool) -> float: ...
+    def expansions(
+        self,
+        ids: Array,
+        weights: Array,
+        ends: Array,
+        index: Array,
+        queries: Array,
+        query_ends: Array,
+        gamma_factors: Array,
+        levels: Array | None,
+    ) -> Array: ...

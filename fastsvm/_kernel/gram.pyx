@@ -1,22 +1,19 @@
 """The whole kernel matrix of some rows, computed once. Symmetry halves the computing.
 
 A search keeps it in float32, where it gives the same bits as the column cache and each column is one run
-of memory. Few rows with many features keep it in float64, in place of the rows.
+of memory. Small problems that share rows read their blocks from one in float64.
 """
 
 cimport cython
 from libc.string cimport memset
-from libcpp.vector cimport vector
 
 import numpy as np
 
 from .._native.loops cimport count_of, loops, prefetch, round_up
-from .._native.memory cimport doubles
+from .._native.memory cimport doubles, indices
 from .._native.pool cimport ThreadPool
 from .products cimport MIRRORED_ROWS
 from .rows cimport Rows
-
-from .supplied import PrecomputedRows
 
 cdef Index LONGEST_RUN = 4096
 
@@ -32,21 +29,93 @@ cdef class GramMatrix:
         """Give up the memory."""
         self.values, self.n, self.bytes_held = Buffer(), 0, 0
 
-    def as_rows(self, Rows rows not None, ThreadPool pool not None):
-        """Compute the matrix of all the rows in float64, and give rows that read their values from it."""
-        cdef Index n = rows.n_rows, row
-        cdef vector[Index] ids = list(range(n))
-        cdef double rounding = 0
-        magnitudes, self.products = np.empty(n), KernelProducts(rows, pool)
+    def share(self, Rows rows not None, ids, ThreadPool pool not None, bint keeps_arguments):
+        """Compute the matrix of these rows in float64. Returns the number of values computed.
+
+        If it `keeps_arguments`, it can be read for any multiple of γ.
+        """
+        cdef Index n = len(ids), k
+        cdef const Index* chosen = indices(ids, n)
+        self.places.resize(rows.n_rows, -1)
+        for k in range(n):
+            self.places[chosen[k]] = k
+        self.products = KernelProducts(rows, pool)
+        self.products.keeps_arguments = keeps_arguments
         with nogil:
-            self.compute(ids.data(), n, True)
-        for row in range(n):
-            doubles(magnitudes, n)[row] = rows.magnitude(row)
-            rounding = max(rounding, rows.error_bound(row, True) / (rows.magnitude(row) or 1))
-        values = np.frombuffer(self.values, np.float64, n * self.stride).reshape(n, self.stride)
-        found = PrecomputedRows(values[:, :n].T, magnitudes)
-        found.rounding = max(found.rounding, rounding)
-        return found
+            self.compute(chosen, n, True)
+        return self.products.n_values
+
+    def expansions(self, ids, weights, ends, index, queries, query_ends, gamma_factors, levels):
+        """Σ weight · (K(query, id) + levels[id]) over runs of ids, from a shared matrix.
+
+        `index` names a run, or −1 for none, for each point, fold and pair. Each fold has a run of queries
+        and a factor on γ. The sums are by point, query and pair.
+        """
+        cdef Index n_points = index.shape[0], n_folds = index.shape[1], n_pairs = index.shape[2], n = len(queries)
+        cdef Index n_rows = self.places.size(), fold, first, count, padded, k, number, entry, q
+        cdef const Index* row = indices(ids, len(ids))
+        cdef const double* weight = doubles(weights, len(ids))
+        cdef const Index* end = indices(ends, len(ends))
+        cdef const Index* runs = indices(index, index.size)
+        cdef const Index* query = indices(queries, n)
+        cdef const Index* query_end = indices(query_ends, n_folds)
+        cdef const double* factor = doubles(gamma_factors, n_folds)
+        cdef const double* level = doubles(levels, n_rows)
+        sums = np.zeros((n_points, n, n_pairs))
+        cdef double* out = doubles(sums, sums.size)
+        cdef double* column
+        cdef vector[Index] places, last_folds
+        cdef vector[double] values, total
+        cdef vector[const void*] columns
+        last_folds.resize(n_rows, -1)
+        with nogil:
+            for fold in range(n_folds):
+                first = query_end[fold - 1] if fold else 0
+                count = query_end[fold] - first
+                padded = round_up(count, loops(True).vector_width)
+                self.find(query + first, count, places)
+                values.resize(n_rows * padded)
+                for k in range(n_points * n_pairs):
+                    number = runs[(k // n_pairs * n_folds + fold) * n_pairs + k % n_pairs]
+                    if number < 0:
+                        continue
+                    columns.clear()
+                    for entry in range(end[number - 1] if number else 0, end[number]):
+                        column = values.data() + row[entry] * padded
+                        if last_folds[row[entry]] != fold:
+                            last_folds[row[entry]] = fold
+                            self.read(self.places[row[entry]], places.data(), count, factor[fold], column, padded)
+                            for q in range(count if level else 0):
+                                column[q] += level[row[entry]]
+                        columns.push_back(column)
+                    total.clear()
+                    total.resize(padded, 0)
+                    loops(True).add_columns(
+                        columns.data(), weight + end[number] - columns.size(), columns.size(), padded, total.data()
+                    )
+                    for q in range(count):
+                        out[(k // n_pairs * n + first + q) * n_pairs + k % n_pairs] = total[q]
+        return sums
+
+    cdef int find(self, const Index* ids, Index n, vector[Index]& places) except -1 nogil:
+        cdef Index k
+        places.resize(n)
+        for k in range(n):
+            places[k] = self.places[ids[k]]
+        return 0
+
+    cdef void read(
+        self, Index place, const Index* places, Index n, double gamma_factor, double* out, Index padded
+    ) noexcept nogil:
+        """Some of one row's values, from a shared matrix. Threads may do this at once."""
+        cdef const double* row = <const double*>self.values.data + place * self.stride
+        cdef Index k
+        for k in range(n):
+            out[k] = row[places[k]]
+        for k in range(n, padded):
+            out[k] = 0
+        if self.products.keeps_arguments:
+            self.products.rows.apply(gamma_factor, out, padded)
 
     cdef Index bytes_for(self, Index n, bint is_float64) noexcept nogil:
         return n * self.products.square_stride(n, is_float64) * loops(is_float64).itemsize

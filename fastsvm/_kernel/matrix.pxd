@@ -1,6 +1,7 @@
 from libcpp.vector cimport vector
 
 from .._native.loops cimport Index
+from .._native.memory cimport Buffer
 from .._native.pool cimport ThreadPool
 from .products cimport KernelProducts
 from .rows cimport Rows
@@ -12,10 +13,19 @@ cdef struct Traits:  # what SMO's policy needs to know of a kernel matrix
     bint reads_memory  # whether most values are read from memory, rather than computed for each use
     bint has_all_columns  # and whether that is so for every column, at its full length
     double least_idle_share  # of the active rows, for shrinking to repay reordering them; above 1 for never
+    bint is_small  # whether all the variables are one working set, whose block the matrix holds
 
 
 cdef struct Usage:
     double n_computed, n_reused, bytes_held
+
+
+cdef struct Variant:  # how one problem's matrix differs from the rows' own; only a small one's may
+    double gamma_factor
+    # With slack variables, the last two rows are zero, and the others gain a constant and a diagonal.
+    bint has_slack
+    double constant
+    const double* diagonal
 
 
 cdef class KernelMatrix:
@@ -26,6 +36,7 @@ cdef class KernelMatrix:
     cdef vector[Index] row_ids  # by position
     cdef vector[Index] column_ids  # by variable
     cdef bint is_symmetric  # whether each variable's column is of its own row, and no two are alike
+    cdef Variant variant  # of the next problem
     cdef vector[Index] chosen_rows, chosen_columns
 
     cdef int load(self, const Index* ids, Index n, bint has_duplicates) except -1 nogil
@@ -33,6 +44,7 @@ cdef class KernelMatrix:
     cdef int swap(self, Index front, Index back) except -1 nogil
     cdef void end_swaps(self) noexcept nogil
     cdef Index block_stride(self, Index n, bint is_float64) noexcept nogil
+    cdef char* block_memory(self, Index n, bint is_float64, Buffer spare) except NULL nogil
     cdef int block(
         self, const Index* positions, const Index* variables, Index n, bint is_float64, bint may_wait, char* out
     ) except -1 nogil

@@ -1,12 +1,14 @@
 """The kernel matrix as SMO sees it: a working set's block, an update of the gradient, and exact values.
 
 Rows are named by position, which shrinking reorders, and columns by variable. The three kinds below
-recompute the values, cache columns or store the whole matrix, and their `traits` say what that costs.
+recompute the values, cache columns or store the whole matrix, and their `traits` say what that costs. Small
+problems have a fourth, in small.pyx.
 """
 
 cimport cython
 from libc.math cimport INFINITY
 
+from .._native.loops cimport loops
 from .cache cimport ColumnCache
 from .gram cimport GramMatrix
 
@@ -24,7 +26,7 @@ cdef class KernelMatrix:
     def __init__(self, Rows rows not None, ThreadPool pool not None):
         self.rows, self.columns, self.pool, self.products = rows, rows, pool, KernelProducts(rows, pool)
         cdef double share = PRECOMPUTED_IDLE_SHARE if rows.is_stored else RECOMPUTED_IDLE_SHARE
-        self.traits = Traits(rows.cost, rows.has_float32, rows.is_stored, rows.is_stored, share)
+        self.traits = Traits(rows.cost, rows.has_float32, rows.is_stored, rows.is_stored, share, False)
 
     cdef int load(self, const Index* ids, Index n, bint has_duplicates) except -1 nogil:
         """Become the matrix of these rows."""
@@ -49,6 +51,10 @@ cdef class KernelMatrix:
 
     cdef Index block_stride(self, Index n, bint is_float64) noexcept nogil:
         return self.products.square_stride(n, is_float64)
+
+    cdef char* block_memory(self, Index n, bint is_float64, Buffer spare) except NULL nogil:
+        """Where `block` should write."""
+        return spare.reserve(n * self.block_stride(n, is_float64) * loops(is_float64).itemsize)
 
     cdef int block(
         self, const Index* positions, const Index* variables, Index n, bint is_float64, bint may_wait, char* out

@@ -9,7 +9,6 @@ import numpy as np
 from .._arrays import Array, is_sparse, n_rows, take
 from .._checks import check_finite
 from .._native.pool import ThreadPool
-from .gram import GramMatrix
 from .kernel import Kernel
 from .rows import Rows
 from .supplied import CallableRows, PrecomputedRows, asymmetry
@@ -21,7 +20,6 @@ _ROUNDING_ASYMMETRY = 1e-14
 # Likewise for one value from two calls, whose float32 distances may have cancelled differently.
 _ALLOWED_CHANGE = 1e-4
 _LARGEST_LOG_VALUE = 140  # the solver squares kernel values
-MAX_GRAM_ROWS = 1000  # whose float64 Gram matrix takes 8 MB
 
 
 class Packed(NamedTuple):
@@ -46,20 +44,15 @@ def call_kernel(kernel: Kernel, left: Any, right: Any) -> Array:
     return block
 
 
-def pack_training_rows(X: Any, kernel: Kernel, pool: ThreadPool, centre: bool) -> Packed:
+def pack_training_rows(
+    X: Any, kernel: Kernel, pool: ThreadPool, centre: bool, keeps_float32: bool
+) -> Packed:
     """Pack the rows in the way that suits the kernel and their shape."""
     if kernel.type.has_features:
         transform = plan_transform(X, kernel, centre)
-        # With more features than rows, most rows end as support vectors, and the matrix is no
-        # larger than the data.
-        is_wide = X.shape[0] <= min(transform.terms, MAX_GRAM_ROWS)
-        rows = pack_as_int16(X, transform, pool) or transform.pack(
-            X, pool, keeps_float32=not is_wide
-        )
+        rows = pack_as_int16(X, transform, pool) or transform.pack(X, pool, None, keeps_float32)
         largest = largest_value(transform.log_magnitude(rows.largest_norm), kernel)
-        return Packed(
-            GramMatrix().as_rows(rows, pool) if is_wide else rows, largest, rows.transform.shift
-        )
+        return Packed(rows, largest, rows.transform.shift)
 
     def evaluate(left: Array, right: Array) -> Array:
         return call_kernel(kernel, take(X, left), take(X, right))
@@ -79,7 +72,11 @@ def pack_training_rows(X: Any, kernel: Kernel, pool: ThreadPool, centre: bool) -
         )
     if kernel.type.is_callable:
         checked = _with_reference(evaluate, probes, values, largest)
-        return Packed(CallableRows(checked, np.full(n, math.sqrt(largest))), largest)
+        called = CallableRows(checked, np.full(n, math.sqrt(largest)))
+        # Values that are stored agree with themselves, so their noise has to be measured apart.
+        change = np.abs(evaluate(probes[::-1], probes[:-1])[::-1] - values[:, :-1]) if n > 2 else 0
+        called.rounding += min(float(np.max(change)) / (largest or 1), _ALLOWED_CHANGE)
+        return Packed(called, largest)
     magnitudes = np.sqrt(diagonal if diagonal.min() > 0 else np.full(n, largest))
     # A column is much quicker to read as a row, which it equals if the skew is mere rounding.
     relative_skew = skew / (magnitudes.min() ** 2 or 1)

@@ -16,6 +16,7 @@ cdef class KernelProducts:
     cdef readonly Rows rows
     cdef readonly ThreadPool pool
     cdef readonly double n_values  # kernel values computed so far
+    cdef bint keeps_arguments  # in its squares
     cdef Lanes lanes
     cdef Tile job
     cdef Index task_rows, first_lane

@@ -70,6 +70,7 @@ cdef class KernelProducts:
         """out = K[ids, ids], with rows square_stride apart and finite padding."""
         cdef Index stride = self.square_stride(n, is_float64), r, count, n_rows
         self.job = storing_tile(ids, n, 0, out, stride)
+        self.job.keeps_arguments = self.keeps_arguments
         self.task_rows = min(self.rows.task_rows, 48) if not self.rows.needs_gil else self.rows.task_rows
         self.first_lane = 0
         while self.first_lane < n:

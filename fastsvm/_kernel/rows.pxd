@@ -38,7 +38,7 @@ cdef class Rows:
     cdef readonly bint has_float32  # whether float32 tiles are usable
     cdef readonly bint worth_caching
     cdef bint is_stored  # whether the values are in a large matrix, which is quickest to read in order
-    cdef bint needs_gil
+    cdef bint is_supplied, needs_gil
     cdef Index lane_batch  # the most lanes to pack at once
     cdef Index task_rows  # the most rows to stream in one tile
 
@@ -47,6 +47,7 @@ cdef class Rows:
     cdef int fill_lanes(self, Lanes lanes, ThreadPool pool) except -1 nogil
     cdef Index scratch_bytes(self, Index n_lanes, bint is_float64) noexcept nogil
     cdef int tile(self, Lanes lanes, Tile* tile, char* scratch) except -1 nogil
+    cdef void apply(self, double gamma_factor, double* arguments, Index n) noexcept nogil
     cdef double value_cost(self, bint is_float64) noexcept nogil
     cdef double error_bound(self, Index row, bint is_float64) noexcept nogil
     cdef double largest_error_bound(self, bint is_float64) noexcept nogil

@@ -79,6 +79,9 @@ cdef class Rows:
         """Evaluate a tile whose ids, sizes and destination are set."""
         return 0
 
+    cdef void apply(self, double gamma_factor, double* arguments, Index n) noexcept nogil:
+        """Turn what a tile that `keeps_arguments` gave into the values for a multiple of γ."""
+
     cdef double value_cost(self, bint is_float64) noexcept nogil:
         return FLOAT64_COST * self.cost if is_float64 and self.has_float32 else self.cost
 
@@ -140,6 +143,9 @@ cdef class FeatureRows(Rows):
         tile.form, tile.degree, tile.n_features = self.form, self.degree, self.n_features
         tile.panels, tile.lane_offsets = lanes.panels.data, lanes.offsets.data
         tile.row_offsets = row_offsets
+
+    cdef void apply(self, double gamma_factor, double* arguments, Index n) noexcept nogil:
+        loops(True).apply(self.form, self.degree, gamma_factor, (1 - gamma_factor) * self.coef0, arguments, n)
 
     cdef double error_bound(self, Index row, bint is_float64) noexcept nogil:
         cdef bint is_exponential = self.form != DOT and self.form != POWER and self.form != TANH

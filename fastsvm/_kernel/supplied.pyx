@@ -76,7 +76,7 @@ cdef class SuppliedRows(Rows):
 
     def __init__(self, magnitudes):
         self.magnitude_array, self.magnitudes = magnitudes, doubles(magnitudes, len(magnitudes))
-        self.rounding = 4 * DBL_EPSILON
+        self.rounding, self.is_supplied = 4 * DBL_EPSILON, True
 
     cdef double error_bound(self, Index row, bint is_float64) noexcept nogil:
         return self.rounding * self.magnitudes[row]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array, Matrix, csr, is_sparse
+from .._arrays import Array, Matrix, csr, dense, is_sparse
 from .._native.pool import ThreadPool
-from .dense import DenseRows
+from .dense import DenseRows, median
 from .int16 import INTEGER_SHARE, Int16Rows, common_step
 from .kernel import Kernel
 from .rows import FeatureRows
@@ -81,20 +81,18 @@ def plan_transform(
     """
     n, d = X.shape
     scale, shifts = kernel.type.scale(kernel.gamma), centre or kernel.type.distance
-    dense_cost = _dense_cost(d)
+    cost = dense_cost(d)
 
     if not is_sparse(X) or X.nnz > 0.5 * n * d:
         sample = sample_rows(X)
-        dense = FeatureTransform(
-            kernel, median(sample) if shifts else np.zeros(d), scale, dense_cost, d
-        )
+        plain = FeatureTransform(kernel, median(sample) if shifts else np.zeros(d), scale, cost, d)
         # Compressing dense rows pays only if there are many, and shifts would fill them in.
         if is_sparse(X) or n < 1000 or np.count_nonzero(sample) > 0.4 * sample.size:
-            return dense
+            return plain
         shares = np.maximum(np.mean(X[:: n // 250] != 0, axis=0), 1e-3)
         sparse = _sparse_transform(kernel, np.zeros(d), scale, shares)
         far = np.abs(sample).max() * scale > 8 and kernel.type.distance
-        return sparse if 1.5 * sparse.cost < dense_cost and not far else dense
+        return sparse if 1.5 * sparse.cost < cost and not far else plain
 
     shares = column_counts(X) / n if shares is None else shares
     shift = distant_medians(X, shares) if shifts else np.zeros(d)
@@ -104,7 +102,7 @@ def plan_transform(
 def pack_as_int16(X: Matrix, usual: FeatureTransform, pool: ThreadPool) -> FeatureRows | None:
     """Training rows as integers, if they allow it and that beats the usual transform."""
     n, d = X.shape
-    cost = _dense_cost(INTEGER_SHARE * d + 8)
+    cost = dense_cost(INTEGER_SHARE * d + 8)
     is_quicker = cost < 0.8 * usual.cost
     if is_sparse(X) or usual.kernel.type.distance != 2 or n * d < _INT16_ENTRIES or not is_quicker:
         return None
@@ -116,7 +114,8 @@ def pack_as_int16(X: Matrix, usual: FeatureTransform, pool: ThreadPool) -> Featu
     return rows if rows.all_fit else None
 
 
-def _dense_cost(n_terms: float) -> float:
+def dense_cost(n_terms: float) -> float:
+    """Nominal nanoseconds for a kernel value of dense rows, in float32."""
     return (n_terms + 10) / 40
 
 
@@ -141,12 +140,7 @@ def sample_rows(X: Matrix) -> Array:
     """A few evenly spaced rows, as a dense float64 array."""
     count = min(max(X.shape[0] // 32, 7) | 1, _SAMPLE_ROWS)
     sample = X[:: max(1, X.shape[0] // count)][:count]
-    return np.array(sample.toarray() if is_sparse(sample) else sample, dtype=np.float64)
-
-
-def median(sample: Array) -> Array:
-    """A middle value of each column. Unlike the mean, it ignores outliers and subtracts exactly."""
-    return np.sort(sample, axis=0)[len(sample) // 2]
+    return np.asarray(dense(sample), np.float64)
 
 
 def column_counts(X: Matrix) -> Array:

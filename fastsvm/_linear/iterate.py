@@ -3,20 +3,52 @@
 import math
 import sys
 import time
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array
 from .._native.pool import ThreadPool
-from .._qp.feasibility import restore_sum
+from .._qp.feasibility import restore_sums
 from .._qp.optimality import measure, own_scale
 from .._qp.options import Options
-from .._qp.problem import Problem
-from .._qp.report import Report
+from .._qp.problem import Problem, one_run
+from .._qp.report import Report, Reports
 from .._qp.result import Result
 from .design import Design
 
 _ROW_WORK = 60  # nominal nanoseconds of NumPy for each row, between two records
+
+
+class Verified(NamedTuple):
+    """One problem's solution. The fields are those of `Result`."""
+
+    beta: Array
+    residual: Array
+    report: Report
+    bias: float
+    squared_norm: float
+    noise: float
+    tolerance: float
+    zero: float
+    work: float
+    weights: Array
+
+    def reporting(self, **fields: Any) -> "Verified":
+        """The same solution, with these fields of its report changed."""
+        return self._replace(report=replace(self.report, **fields))
+
+    def as_result(self, options: Options) -> Result:
+        """In the form that all the solvers share."""
+        report = self.report if options.keeps_history else replace(self.report, history=None)
+        weights = np.empty(1, object)
+        weights[0] = self.weights
+        squared_norm, noise, tolerance, zero, work = np.array(self[4:9])[:, None]
+        return Result(
+            self.beta, self.residual, one_run(self.beta), Reports.of([report]),
+            np.array([[self.bias, 0.0]]), squared_norm, noise, tolerance, zero, work, weights,
+        )  # fmt: skip
 
 
 class Iterate:
@@ -108,15 +140,8 @@ class Iterate:
         found = measure(problem, beta, self.residual, 0.0)
         dual, gap = found.linear - 0.5 * float(w @ w), found.gap
         if problem.diagonal is not None:
-            softened = problem.diagonal * beta
-            dual -= 0.5 * float(beta @ softened)
-            score = self.residual + softened
-            best = self._best_beta(score)
-            gap = 0.5 * float(best @ (problem.diagonal * best) + beta @ softened) - float(
-                score @ beta
-            )
-            gap += problem.epsilon * float(np.abs(beta).sum())
-        gap = max(gap, 0.0) + 0.5 * float(np.square(self.z[: self._width] - w).sum())
+            dual -= 0.5 * float(beta @ (problem.diagonal * beta))
+        gap += 0.5 * float(np.square(self.z[: self._width] - w).sum())
         seconds = time.perf_counter() - self.started
         self.history.append((seconds, self.n_steps, found.violation, dual))
         report = Report(
@@ -126,11 +151,11 @@ class Iterate:
             report.primal, report.gap = dual + gap, gap
         return report
 
-    def verify(self, keeps_primal: bool) -> Result:
+    def verify(self, keeps_primal: bool) -> Verified:
         """Make β feasible, and judge it as anyone would: from Σβx, computed afresh."""
         problem, tol = self.problem, self._options.tol
         if self.has_equality:
-            restore_sum(self.beta, problem.low, problem.high, self.total)
+            restore_sums(self.beta, problem.low, problem.high, self.total, problem.ends)
         self.recombine()
         if not keeps_primal:
             self.adopt_combined()
@@ -149,9 +174,9 @@ class Iterate:
             tolerance, zero = self._own_scale(violation, noise, bias)
         report.history = np.array(self.history)
         work = self._pool.work - self._first_work + _ROW_WORK * len(self.beta) * len(self.history)
-        return Result(
-            self.beta.copy(), self.residual + bias, (bias, 0.0), float(w @ w), report, noise,
-            tolerance, zero, work, self.z[:-1].copy(),
+        return Verified(
+            self.beta.copy(), self.residual + bias, report, bias, float(w @ w), noise, tolerance,
+            zero, work, self.z[:-1].copy(),
         )  # fmt: skip
 
     def _own_scale(self, violation: float, noise: float, bias: float) -> tuple[float, float]:

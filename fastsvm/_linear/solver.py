@@ -15,12 +15,12 @@ from .._native.pool import ThreadPool
 from .._qp.options import Options
 from .._qp.problem import Problem
 from .._qp.report import Observer, Report
-from .._qp.result import STOPPED, Result
+from .._qp.result import STOPPED
 from .._qp.subsample import ONE_IN, subsample_of
 from .coordinate import descend
 from .design import Design
 from .hessian import FactoredHessian, IteratedHessian
-from .iterate import Iterate
+from .iterate import Iterate, Verified
 from .newton import ProximalNewton
 
 _MAX_FACTORED_FEATURES = 3000  # the Hessian then takes 72 MB
@@ -54,7 +54,7 @@ class LinearSolver:
         self._options, self._tol, self._polishing = options, options.tol, options.polishes
         self._deadline, self._observer = time.perf_counter() + max_seconds, observer
 
-    def solve(self, problem: Problem, persist: bool = True) -> Result:
+    def solve(self, problem: Problem, persist: bool = True) -> Verified:
         """Solve to `tol` or to a limit. A hard problem may end with the status "unbounded".
 
         Unless it must `persist`, the solver reports "stalled" rather than turn to conjugate
@@ -89,7 +89,7 @@ class LinearSolver:
     def _needs_polish(self, state: Iterate, report: Report) -> bool:
         return self._polishing and self._is_factored(state) and report.violation > state.floor
 
-    def _descend(self, state: Iterate, max_passes: float) -> Result:
+    def _descend(self, state: Iterate, max_passes: float) -> Verified:
         """Coordinate descent, to a solution, a limit or the end of the passes."""
         state.method, goal, first = "coordinate", self._tol * state.problem.unit, state.n_steps
         is_stopped = False
@@ -118,7 +118,7 @@ class LinearSolver:
                 return result
             goal = min(0.5 * goal, result.tolerance)
 
-    def _follow_path(self, state: Iterate, sigma: float, reach: float) -> Result:
+    def _follow_path(self, state: Iterate, sigma: float, reach: float) -> Verified:
         """Proximal steps under a growing penalty, each of which improves the dual objective."""
         newton = self._newton(state)
         report, goal = state.record(), 0.9 * self._tol * state.problem.unit
@@ -154,9 +154,8 @@ class LinearSolver:
                 elif exact or n_idle > (2 if report.violation <= goal else _MAX_IDLE_STEPS):
                     if best:
                         return best.reporting(iterations=state.n_steps)
-                    is_optimal = report.violation <= self._tol and (
-                        state.problem.is_hard or result.shows_optimum(self._tol)
-                    )
+                    # The backend then asks the duality gap to bear this out.
+                    is_optimal = report.violation <= self._tol
                     return _ended(result, "imprecise_alpha" if is_optimal else "precision_limit")
             reach += report.violation
             if n_idle < (4 if best else 2) and sigma * state.softness < _LARGEST_PENALTY:
@@ -266,7 +265,7 @@ class LinearSolver:
         return None
 
 
-def _is_solved(result: Result) -> bool:
+def _is_solved(result: Verified) -> bool:
     return result.report.converged and result.report.violation <= result.tolerance
 
 
@@ -275,5 +274,5 @@ def _growth(n_steps: int) -> float:
     return 10 if n_steps <= 3 else 4 if n_steps <= 8 else 2
 
 
-def _ended(result: Result, status: str) -> Result:
+def _ended(result: Verified, status: str) -> Verified:
     return result if _is_solved(result) else result.reporting(status=status)

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix, csr, is_sparse, n_rows
+from .._arrays import Array, Matrix, csr, dense, is_sparse, n_rows
 from .._checks import checked_sparse
+from .._columns import from_columns, in_columns, used_columns
 from .._kernel.kernel import Kernel
 
 
@@ -30,7 +31,8 @@ class Model:
     n_support: Array
     dual_coef: Matrix
     intercept: Array
-    coef: Matrix | None = None  # w for each score, under the linear kernel
+    # Under the linear kernel, w for each score, unless the vectors give it to within rounding.
+    coef: Matrix | None = None
     sigmoids: tuple[Array, Array] | None = None  # Platt's A and B for each pair
     is_zero: Array | None = None  # whether each score's optimum is w = 0, if that is so for any
     # If the model is a fit to a sample: the support and dual_coef at which the solver was stopped.
@@ -45,11 +47,16 @@ class Model:
         """The model without the coefficients of the scores whose w is zero: they sum to noise."""
         if self.is_zero is None:
             return self
-        dual_coef = self.dual_coef.toarray() if is_sparse(self.dual_coef) else self.dual_coef
-        is_zero = self.is_zero
+        dual_coef, is_zero = dense(self.dual_coef), self.is_zero
         if self.n_classes > 2:
             is_zero = np.repeat(is_zero[pair_outputs(self.n_classes)], self.n_support, axis=0).T
         return replace(self, dual_coef=np.where(is_zero, 0.0, dual_coef), is_zero=None)
+
+    def weight_vectors(self) -> Matrix:
+        """w for each score, under the linear kernel. It is sparse if the vectors are."""
+        if self.coef is not None:
+            return self.coef
+        return linear_coefficients(self.without_noise().dual_coef, self.n_support, self.vectors)
 
     def check(self) -> None:
         """Raise ValueError unless the parts fit together and are finite."""
@@ -81,7 +88,7 @@ class Model:
                 return f"there are not {n} support vectors"
         elif self.n_features is None or self.support.max(initial=-1) >= self.n_features:
             return "support_ points past the training rows"
-        if self.kernel.type.is_linear:
+        if self.coef is not None:
             shapes["coef_"] = self.coef, (n_scores, self.n_features)
         if self.sigmoids is not None:
             shapes["probA_"], shapes["probB_"] = ((each, (n_scores,)) for each in self.sigmoids)
@@ -121,10 +128,20 @@ def pair_outputs(n_classes: int) -> Array:
 
 def linear_coefficients(dual_coef: Matrix, n_support: Array, vectors: Matrix) -> Matrix:
     """w = Σ coefficient · vector for each score; sparse if the vectors are."""
-    dual_coef = dual_coef.toarray() if is_sparse(dual_coef) else dual_coef
+    if (columns := used_columns(vectors)) is not None:
+        narrow = in_columns(csr(vectors), columns)
+        return from_columns(_products(dual_coef, n_support, narrow), columns, vectors.shape[1])
+    return _products(dual_coef, n_support, vectors)
+
+
+def _products(dual_coef: Matrix, n_support: Array, vectors: Matrix) -> Matrix:
+    dual_coef = dense(dual_coef)
+    if len(n_support) <= 2 and not is_sparse(vectors):  # BLAS's sums would depend on its threads
+        return np.einsum("sn,nd->sd", dual_coef, vectors)
     if len(n_support) <= 2:
-        return csr(dual_coef) @ vectors
+        return (csr(dual_coef) @ vectors).sorted_indices()
     outputs = np.repeat(pair_outputs(len(n_support)), n_support, axis=0)
     columns = np.repeat(np.arange(len(outputs)), outputs.shape[1])
     shape = (len(n_support) * (len(n_support) - 1) // 2, len(outputs))
-    return csr((dual_coef.T.ravel(), (outputs.ravel(), columns)), shape=shape) @ vectors
+    coef = csr((dual_coef.T.ravel(), (outputs.ravel(), columns)), shape=shape) @ vectors
+    return coef.sorted_indices() if is_sparse(coef) else coef

@@ -3,7 +3,7 @@
 Pairs are in the order (0, 1), (0, 2), …, (1, 2), …, and a positive score favours the first class.
 """
 
-from libc.math cimport INFINITY, exp, fabs, log, log1p
+from libc.math cimport INFINITY, exp, fabs
 from libcpp.vector cimport vector
 
 import numpy as np
@@ -83,66 +83,6 @@ def sure_winners(scores, Index n_classes, factors, sizes):
 
 cdef inline double _sigmoid(double exponent) noexcept nogil:
     return 1 / (1 + exp(exponent))
-
-
-def fit_sigmoid(scores, signs, weights, slope=None):
-    """Platt's A and B, for P(sign > 0) = 1 / (1 + exp(A · score + B)), by damped Newton steps.
-
-    If `slope` is given, it is A.
-
-    The targets are pulled in from 0 and 1 by one imagined row of each sign, so A stays finite. A class
-    counts as (Σ weight)² / Σ weight² rows, which does not depend on the weights' unit.
-    """
-    cdef Index n = len(scores), k, _
-    cdef const double* score = doubles(scores, n)
-    cdef const double* sign = doubles(signs, n)
-    cdef const double* weight = doubles(weights, n)
-    cdef double positive = 0, negative = 0, mean = 0, spread = 0, a, b, step_a = 0, step_b = 0, best = 1e300
-    cdef double positive_squares = 0, negative_squares = 0, high_target, low_target
-    cdef bint is_given = slope is not None
-    cdef double given = slope if is_given else 0
-    cdef double loss, slope_a, slope_b, aa, ab, bb, x, exponent, small, p, target, determinant
-    with nogil:
-        for k in range(n):
-            positive += weight[k] * (sign[k] > 0)
-            negative += weight[k] * (sign[k] < 0)
-            positive_squares += weight[k] ** 2 * (sign[k] > 0)
-            negative_squares += weight[k] ** 2 * (sign[k] < 0)
-            mean += weight[k] * score[k]
-        mean /= positive + negative
-        for k in range(n):
-            spread += weight[k] * fabs(score[k] - mean) / (positive + negative)
-        high_target = 1 - 1 / (positive ** 2 / positive_squares + 2)
-        low_target = 1 / (negative ** 2 / negative_squares + 2)
-        p = (positive * high_target + negative * low_target) / (positive + negative)
-        a, b = -2 * min(spread, 1), log((1 - p) / p)  # about the slope that a margin of 1 usually gets
-        spread = spread or 1
-        a = given * spread if is_given else a
-        for _ in range(100):
-            loss, slope_a, slope_b, ab = 0, 0, 0, 0
-            aa = bb = 1e-12 * (positive + negative)
-            for k in range(n):
-                x = (score[k] - mean) / spread
-                target = high_target if sign[k] > 0 else low_target
-                exponent = (a + step_a) * x + b + step_b
-                small = exp(-fabs(exponent))
-                p = (small if exponent > 0 else 1) / (1 + small)
-                loss += weight[k] * ((target - (exponent < 0)) * exponent + log1p(small))
-                slope_a += weight[k] * (target - p) * x
-                slope_b += weight[k] * (target - p)
-                p *= weight[k] * (1 - p)
-                aa, ab, bb = aa + p * x * x, ab + p * x, bb + p
-            if loss > best:
-                step_a, step_b = 0.5 * step_a, 0.5 * step_b
-                continue
-            a, b, best, determinant = a + step_a, b + step_b, loss, aa * bb - ab * ab
-            step_a, step_b = (ab * slope_b - bb * slope_a) / determinant, (ab * slope_a - aa * slope_b) / determinant
-            if is_given:
-                step_a, step_b = 0, -slope_b / bb
-            if fabs(step_a) + fabs(step_b) < 1e-4:
-                a, b = a + step_a, b + step_b
-                break
-    return given if is_given else a / spread, b - a * mean / spread
 
 
 def couple(scores, slopes, offsets, Index n_classes):

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix, is_sparse, n_rows, scatter, take
+from .._arrays import Array, Matrix, csr, dense, is_sparse, n_rows, scatter, take
 from .._checks import as_features, check_finite
+from .._columns import folded, renumbered, used_columns
 from .._kernel.expansion import Expansion, GroupedExpansion, linear_products
 from .._kernel.packing import call_kernel
 from .._kernel.rows import FeatureRows, Rows
@@ -23,6 +25,7 @@ from .pairwise import couple, sure_winners, tally
 FLOAT32_SUPPORT = 1000
 # If a typical row's error may pass this share of the margin, most rows would need float64 too.
 _USEFUL_ERROR = 0.4
+_PRODUCT_COST = 3  # of a term in a product with w, over one in a tile
 _BLOCK_BYTES = 8 << 20
 # Below this many multiplications, even asking how many cores there are would show in the time.
 _SERIAL_WORK = 3e6
@@ -36,9 +39,13 @@ class Predictor:
         self._n_classes, self._sigmoids = model.n_classes, model.sigmoids
         self._intercept = np.array(model.intercept, np.float64)
         self._takes_numbers = not model.kernel.type.is_callable
-        self._row_work = len(model.support) * ((model.n_features or 1) + 10)
+        self._columns, self._power = None, model.kernel.type.distance or 2
+        if model.kernel.type.has_features:
+            model, self._columns = _narrowed(model)
+        width = model.vectors.size if model.kernel.type.has_features else 0
+        self._row_work = width + 10 * len(model.support) + 20 * len(self._intercept)
         self._scorer: Callable[[Any, ThreadPool], Array]
-        if model.kernel.type.is_linear:
+        if model.kernel.type.is_linear and _suits_weight_vectors(model):
             self._scorer = _LinearScorer(model, self._intercept)
         elif model.kernel.type.has_features and len(model.support):
             self._scorer = _TileScorer(model, self._intercept)
@@ -75,6 +82,9 @@ class Predictor:
         self, X: Any, n_jobs: int | None, answer: Callable[[Any, ThreadPool], Array]
     ) -> Array:
         n = n_rows(X)
+        if self._columns is not None:
+            check_finite(X, "X")
+            X = folded(X, self._columns, self._power)
         if n * self._row_work < _SERIAL_WORK and n < 1000:
             return answer(X, ThreadPool())
         width = getattr(X, "shape", (1,))[-1] if len(getattr(X, "shape", ())) == 2 else 1
@@ -98,6 +108,30 @@ class Predictor:
         return whole
 
 
+def _narrowed(model: Model) -> tuple[Model, Array | None]:
+    """If most columns are unused, the model in the others and one more, and those others."""
+    parts = {"vectors": model.vectors} | ({} if model.coef is None else {"coef": model.coef})
+    parts = {name: csr(each) if is_sparse(each) else each for name, each in parts.items()}
+    if (columns := used_columns(*parts.values())) is None:
+        return model, None
+    width = len(columns) + 1
+    parts = {
+        name: renumbered(each, columns.searchsorted(each.indices), width)
+        for name, each in parts.items()
+    }
+    return replace(model, n_features=width, **parts), columns
+
+
+def _suits_weight_vectors(model: Model) -> bool:
+    """Under the linear kernel, whether w is the cheaper way to score, or the only accurate one."""
+    n, n_scores = len(model.support), len(model.intercept)
+    n_terms = model.vectors.size / max(n, 1)
+    expansion = n * (n_terms + model.n_classes)
+    return (
+        model.coef is not None or n_scores == 1 or _PRODUCT_COST * n_scores * n_terms <= expansion
+    )
+
+
 def winners(scores: Array, n_classes: int, break_ties: bool = False) -> Array:
     """Each row's class number. Without `break_ties`, a tie goes to the earlier class."""
     if n_classes == 1:
@@ -114,8 +148,7 @@ def expand(
 
     With more than two classes, dual_coef may stack models, whose scores then go side by side.
     """
-    coefficients = dual_coef.toarray() if is_sparse(dual_coef) else dual_coef
-    coefficients = np.ascontiguousarray(coefficients, np.float64)
+    coefficients = np.ascontiguousarray(dense(dual_coef), np.float64)
     if len(n_support) > 2:
         sizes, outputs = n_support.tolist(), pair_outputs(len(n_support))
         n_models, n_scores = len(coefficients) // outputs.shape[1], outputs.size // 2
@@ -148,9 +181,7 @@ class _TileScorer:
         self._float32 = None
         if len(ids) > FLOAT32_SUPPORT and self._vectors.has_float32:
             # Each score's Σ |coefficient| · size, which a row's error factor turns into its bound.
-            terms = np.abs(
-                model.dual_coef.toarray() if is_sparse(model.dual_coef) else model.dual_coef
-            )
+            terms = np.abs(dense(model.dual_coef))
             sizes = linear_coefficients(
                 terms, model.n_support, self._vectors.error_sizes()[:, None]
             )
@@ -240,8 +271,7 @@ class _LinearScorer:
     stays_sparse = True
 
     def __init__(self, model: Model, intercept: Array) -> None:
-        assert model.coef is not None
-        coef = as_features(model.coef.astype(np.float64), "coef_")
+        coef = as_features(model.weight_vectors().astype(np.float64), "coef_")
         is_small = math.prod(coef.shape) <= 8 * coef.size + 1e6
         self._coef = coef.toarray() if is_sparse(coef) and is_small else coef
         self._intercept = intercept

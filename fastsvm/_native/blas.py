@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from .._forks import delaying_forks, import_late
 from .blas_calls import limit_helpers_with
+from .pool import ThreadPool
 
 _Undo = list[Callable[[], object]]
 
@@ -145,3 +146,29 @@ class _SerialBlas:
 serial_blas = _SerialBlas()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=serial_blas.forget_other_threads)
+
+
+class BlasLimit:
+    """Enters `serial_blas` for one thread of a fit: at once, or when its pool needs BLAS.
+
+    Setting the limits takes a tenth of the time of a small fit, which seldom calls BLAS.
+    """
+
+    def __init__(self, pool: ThreadPool, may_wait: bool) -> None:
+        self._pool, self.may_wait, self._is_held = pool, may_wait, False
+
+    def __enter__(self) -> None:
+        if self.may_wait:
+            self._pool.before_blas = self._hold
+        else:
+            self._hold()
+
+    def _hold(self) -> None:
+        serial_blas.__enter__()
+        self._is_held = True
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.before_blas = None
+        if self._is_held:
+            self._is_held = False
+            serial_blas.__exit__()

@@ -70,6 +70,10 @@ def limit_helpers_with(addresses):
 
 cdef int run_blas(ThreadPool pool, Task task, void* context, Index n_tasks, double work) except -1 nogil:
     cdef Job job = Job(task, context)
+    if pool.before_blas is not None:
+        with gil:
+            pool.before_blas()
+            pool.before_blas = None
     if not has_buffer.load() and not _map_first_buffers():
         with gil:
             raise MemoryError("The process's memory limit leaves no room for BLAS's buffer.")

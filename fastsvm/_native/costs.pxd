@@ -10,6 +10,8 @@ cdef extern from *:
     const double MIRRORING_COST "0.7"
     # A cached kernel value, with its share of those that had to be computed.
     const double CACHED_VALUE_COST "0.6"
+    # A value of a small problem's matrix, which is in the processor's cache.
+    const double SMALL_VALUE_COST "0.2"
     # One pair step, and its share for each variable of the working set.
     const double STEP_COST "60.0", STEP_VARIABLE_COST "0.3"
     # For each variable: the scan for violators, joining a working set, and a pass of shrinking.

@@ -238,7 +238,7 @@ template <class T> constexpr Loops table() {
             INTEGER_SHARE,
             any_tile<T, false, DOT, POWER, TANH, EXP_DOT, EXP_SQUARE, EXP_ABS>,
             any_tile<T, true, DOT, POWER, TANH, EXP_DOT, EXP_OVERLAP>, integer_tile<T>,
-            convert<T>, transpose<T>, add_columns<T>, advance<T>, partner<T>, bucket_maxima,
+            apply<T, POWER, TANH, EXP_DOT, EXP_SQUARE, EXP_ABS, EXP_OVERLAP>, convert<T>, transpose<T>, add_columns<T>, advance<T>, partner<T>, bucket_maxima,
             dot<T>, add_row<T>};
 }
 

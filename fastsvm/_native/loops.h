@@ -50,6 +50,7 @@ struct Tile {
     double* sums;
     void* out; // otherwise out[row][lane] = value, perhaps into the last panel's padding
     Index out_stride;
+    bool keeps_arguments; // whether `out` gets the function's argument, for `apply`, in place of its value
 };
 
 struct Extremes {
@@ -67,6 +68,9 @@ struct Loops {
     // out = multiplier * the rows' dot products, where each feature is a pair of 16-bit integers.
     // The panels are as wide as float32's.
     void (*integer_tile)(const Tile*);
+
+    // Replaces each argument s by the form's function of factor * s + offset. n is a multiple of a vector.
+    void (*apply)(Form form, int degree, double factor, double offset, void* values, Index n);
 
     // out = (row - shift) * scale, unless out is null.
     // Returns its squared norm, or its 1-norm if `manhattan`.

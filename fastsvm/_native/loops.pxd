@@ -31,6 +31,7 @@ cdef extern from "loops.h" namespace "fastsvm" nogil:
         double* sums
         void* out
         Index out_stride
+        bint keeps_arguments
 
     cdef struct Extremes:
         Index rising
@@ -42,6 +43,7 @@ cdef extern from "loops.h" namespace "fastsvm" nogil:
         void dense_tile(const Tile*) const
         void sparse_tile(const Tile*) const
         void integer_tile(const Tile*) const
+        void apply(Form, int, double, double, void*, Index) const
         double convert(const void*, bint, const double*, double, Index, bint, void*) const
         void transpose(const void*, Index, Index, Index, void**) const
         void add_columns(const void**, const double*, Index, Index, double*) const

@@ -22,9 +22,9 @@ cdef class ThreadPool:
     cdef Threads threads
     cdef readonly int n_threads
     cdef atomic[int] offered_threads
-    cdef public object heartbeat
+    cdef public object heartbeat, before_blas
     cdef readonly double work
-    cdef double expected_work, next_heartbeat
+    cdef double expected_work, next_look, next_heartbeat
     cdef Buffer scratch
     cdef Task task
     cdef void* context

@@ -2,6 +2,7 @@ from collections.abc import Callable
 
 class ThreadPool:
     n_threads: int
+    before_blas: Callable[[], None] | None
     work: float
     heartbeat: Callable[[], object] | None
     def __init__(

@@ -16,6 +16,7 @@ cdef extern from "<exception>":
 
 cdef Index CACHE_LINE = 64
 cdef double HEARTBEAT_SECONDS = 0.04
+cdef double WORK_PER_LOOK = 5e3  # at the clock, which takes some 30 nanoseconds
 # Several times the thread-local storage of NumPy and the C++ library, which is about 50 kB.
 cdef Index THREAD_LOCAL_BYTES = 256 << 10
 
@@ -45,6 +46,7 @@ cdef class ThreadPool:
     """Runs jobs on up to `n_threads` threads. Leaving its `with` block ends them.
 
     `heartbeat`, if given, is called about every 40 ms of work and may raise to abandon that work.
+    `before_blas`, if it is set, is called once before the first job that uses BLAS.
     """
 
     def __init__(self, int n_threads=1, heartbeat=None):
@@ -106,6 +108,9 @@ cdef class ThreadPool:
     cdef int count_work(self, double work) except -1 nogil:
         """Count work done, and give signals and the heartbeat their turn when it is due."""
         self.work += work
+        if self.work < self.next_look:
+            return 0
+        self.next_look = self.work + WORK_PER_LOOK
         if seconds_now() >= self.next_heartbeat:
             self._beat()
             self.next_heartbeat = seconds_now() + HEARTBEAT_SECONDS

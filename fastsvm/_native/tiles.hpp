@@ -27,25 +27,35 @@ template <class T, Form F> INLINE Vec<T> add_term(Vec<T> x, Vec<T> z, Vec<T> sum
     return fused(x, z, sum);
 }
 
-template <class T, Form F> INLINE Vec<T> kernel_value(const Tile& tile, Vec<T> s) {
+template <class T, Form F> INLINE Vec<T> kernel_value(int degree, Vec<T> s) {
     if constexpr (F == DOT) return s;
     if constexpr (F == TANH) return tanh<T>(s);
     if constexpr (F == POWER) {
-        if (tile.degree == 2) return s * s;
-        if (tile.degree == 3) return s * s * s;
+        if (degree == 2) return s * s;
+        if (degree == 3) return s * s * s;
         Vec<T> power = splat<T>(1);
-        for (int left = tile.degree; left; left >>= 1, s *= s)
+        for (int left = degree; left; left >>= 1, s *= s)
             if (left & 1) power *= s;
         return power;
     }
-    return exp2<T>(has_offsets(F) ? s : s * T(tile.multiplier));
+    return exp2<T>(s);
+}
+
+template <class T, Form F> INLINE void apply_form(int degree, T factor, T offset, T* values, Index n) {
+    for (Index k = 0; k < n; k += WIDTH<T>)
+        store(values + k, kernel_value<T, F>(degree, load(values + k) * factor + offset));
+}
+
+template <class T, Form... FORMS> void apply(Form form, int degree, double factor, double offset, void* values, Index n) {
+    ((form == FORMS ? apply_form<T, FORMS>(degree, T(factor), T(offset), static_cast<T*>(values), n) : void()), ...);
 }
 
 // Turns one row's sums over a panel into kernel values, and stores them or adds them to `sum`.
 template <class T, Form F, bool SUM, int VECTORS>
 INLINE void deliver(const Tile& tile, const Vec<T> (&s)[VECTORS], Index row, Index lane, Vec<T>& sum) {
     UNROLL for (int v = 0; v < VECTORS; v++, lane += WIDTH<T>) {
-        const Vec<T> value = kernel_value<T, F>(tile, s[v]);
+        const Vec<T> argument = has_offsets(F) ? s[v] : s[v] * T(tile.multiplier);
+        const Vec<T> value = !SUM && tile.keeps_arguments ? argument : kernel_value<T, F>(tile.degree, argument);
         if constexpr (SUM)
             sum = fused(value, load(static_cast<const T*>(tile.coefficients) + lane), sum);
         else

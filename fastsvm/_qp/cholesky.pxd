@@ -14,7 +14,7 @@ cdef class Cholesky:
     cdef int stride, size
     cdef bint is_definite  # whether every pivot so far was positive
     cdef int first, panel, panel_end  # the job in hand
-    cdef vector[double] spare, ridges, cosines, sines
+    cdef vector[double] spare, zeros, ridges, cosines, sines
 
     cdef int reset(self, Index capacity) except -1 nogil
     cdef int extend(self, Index size, double ridge) except -1 nogil

@@ -7,12 +7,12 @@ Ctrl-C is seen between blocks. LAPACK's dpotrf offers neither, and stops at the 
 cimport cython
 from libc.math cimport fabs, sqrt
 from libc.string cimport memmove
-from scipy.linalg.cython_blas cimport dgemm, drot, dtrsm, dtrsv
+from scipy.linalg.cython_blas cimport dgemm, drot, dtrsm
 
 import numpy as np
 
-from .._native.blas_calls cimport enter_blas, leave_blas, run_blas
-from .._native.loops cimport count_of
+from .._native.blas_calls cimport run_blas
+from .._native.loops cimport count_of, loops
 
 # The sides of the blocks, which stay in the second-level cache and leave work for every thread.
 cdef int PANEL = 96, CHUNK = 192, STRIP = 32
@@ -28,6 +28,7 @@ cdef class Cholesky:
         self.lower = <double*>self.memory.reserve(8 * <Index>self.stride * self.stride)
         self.is_definite = True
         self.spare.resize(capacity)
+        self.zeros.resize(capacity)
         self.ridges.resize(capacity)
         self.cosines.resize(capacity)
         self.sines.resize(capacity)
@@ -41,8 +42,14 @@ cdef class Cholesky:
         cdef Index j
         cdef double n_new = size - self.size, n_below
         self.first, self.size = self.size, <int>size
+        if n_new == 0:
+            return 0
         for j in range(self.first, size):
             self.ridges[j] = ridge * fabs(self.lower[j * (self.stride + 1)]) + 1e-300
+        if size <= PANEL:
+            self.panel, self.panel_end = 0, self.size
+            self._factor_diagonal()
+            return 0
         if self.first:
             run_blas(
                 self.pool, _solve_new_rows, <void*>self, count_of(size - self.first, STRIP),
@@ -57,27 +64,31 @@ cdef class Cholesky:
                     0.05 * n_below * min(PANEL, n_below) * self.panel,
                 )
             self._factor_diagonal()
-            run_blas(
-                self.pool, _solve_panel, <void*>self, count_of(size - self.panel_end, CHUNK),
-                0.1 * n_below * PANEL * PANEL,
-            )
+            if self.panel_end < size:
+                run_blas(
+                    self.pool, _solve_panel, <void*>self, count_of(size - self.panel_end, CHUNK),
+                    0.1 * n_below * PANEL * PANEL,
+                )
             self.panel = self.panel_end
         return 0
 
     cdef void _factor_diagonal(self) noexcept nogil:
+        """The panel's own square, of which the rows before `first` are done."""
         cdef Index i, j, k, end = self.panel_end
         cdef double pivot, below
         cdef double* column
         cdef double* later
         for j in range(self.panel, end):
             column = self.lower + j * self.stride
-            self.is_definite &= column[j] + 0.5 * self.ridges[j] > 0
-            pivot = column[j] = sqrt(fabs(column[j]) + self.ridges[j])
-            for i in range(j + 1, end):
+            if j >= self.first:
+                self.is_definite &= column[j] + 0.5 * self.ridges[j] > 0
+                column[j] = sqrt(fabs(column[j]) + self.ridges[j])
+            pivot = column[j]
+            for i in range(max(j + 1, self.first), end):
                 column[i] /= pivot
             for k in range(j + 1, end):
                 later, below = self.lower + k * self.stride, column[k]
-                for i in range(k, end):
+                for i in range(max(k, self.first), end):
                     later[i] -= below * column[i]
 
     cdef int remove(self, Index place) except -1 nogil:
@@ -103,11 +114,19 @@ cdef class Cholesky:
 
     cdef void solve(self, double* values, bint transposed) noexcept nogil:
         """Multiply in place by the inverse of L, or of its transpose."""
-        cdef int unit = 1
-        cdef char operation = b"T" if transposed else b"N"
-        enter_blas()
-        dtrsv("L", &operation, "N", &self.size, self.lower, &self.stride, values, &unit)
-        leave_blas()
+        cdef const double* column
+        cdef Index j, n = self.size
+        # BLAS's call would take longer than a small solve, and its lock is shared by all the threads.
+        if transposed:
+            for j in range(n - 1, -1, -1):
+                column = self.lower + j * (self.stride + 1)
+                values[j] -= loops(True).dot(column + 1, self.zeros.data(), values + j + 1, n - j - 1)
+                values[j] /= column[0]
+            return
+        for j in range(n):
+            column = self.lower + j * (self.stride + 1)
+            values[j] /= column[0]
+            loops(True).add_row(column + 1, self.zeros.data(), -values[j], n - j - 1, values + j + 1)
 
 
 def factor_without(matrix, places):

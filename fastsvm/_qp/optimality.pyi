@@ -1,17 +1,20 @@
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._arrays import Array
 from .options import Options
 from .problem import Problem
 
 class Optimality(NamedTuple):
-    violation: float
-    bias: float
-    linear: float
-    quadratic: float
-    gap: float
+    violation: Any
+    bias: Any
+    linear: Any
+    quadratic: Any
+    gap: Any
 
 def measure(
+    problem: Problem, beta: Array, residual: Array, bias: float | None = None
+) -> Optimality: ...
+def measure_each(
     problem: Problem, beta: Array, residual: Array, bias: float | None = None
 ) -> Optimality: ...
 def own_scale(

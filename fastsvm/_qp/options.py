@@ -15,8 +15,10 @@ _DEVIATIONS, _ROUGH_DEVIATIONS = 10.0, 1.5
 class Sizes(NamedTuple):
     """The numbers of rows at which a fit changes method. Tests lower them to reach every path."""
 
-    # Up to here, going on from `tol` to the rounding floor takes about a millisecond.
+    # Up to here, going on from `tol` to the rounding floor takes about a millisecond. With more
+    # problems than the second in one model, it would add half to the time of the whole fit.
     exact: int = 500
+    exact_problems: int = 10
     # From here SMO solves a subsample first, and so does Newton's method if that is this large.
     smo_subsample: int = 4000
     newton_subsample: int = 500
@@ -27,8 +29,12 @@ class Sizes(NamedTuple):
     # to the second, it is the quickest for wide problems on which coordinate descent is slow.
     linear_smo: int = 1000
     wide_linear_smo: int = 50_000
-    # Up to here, pairs of classes are solved without returning to Python in between.
-    batched: int = 600
+    ill_scaled_smo: int = 128  # up to here, SMO is the quickest whatever C‖x‖² is
+    # Up to here a problem is one working set, with its whole matrix in float64. So it is up to the
+    # second if it has more features than rows, and up to the third if many problems share its rows.
+    small: int = 256
+    small_wide: int = 1000
+    small_shared: int = 2048
     # From here, a search may store the whole kernel matrix.
     stored_matrix: int = 400
 
@@ -47,6 +53,7 @@ class Options(NamedTuple):
     verifies: bool = True  # whether float64 has to confirm the violation, as for a final model
     is_rough: bool = False  # whether scores that are good to about a tenth will do
     stores_matrix: bool = False  # whether so many problems share these rows that all of K is kept
+    keeps_history: bool = True
     steps_done: int = 0  # by an earlier solver; they count towards max_iter
 
     def rough(self) -> Options:

@@ -7,38 +7,29 @@ import numpy as np
 
 from .._arrays import Array
 
-# One problem: the fields of `Report` in their order, with status and method as places in a list of
-# words. A flag marks None, since NaN is a value too. Without a history, n_moments is −1.
+# The statuses, in the order of the enum in report_row.pxd, and then the methods.
+WORDS = (
+    "running", "converged", "max_iter", "max_time", "callback", "precision_limit", "stalled",
+    "unbounded", "imprecise_alpha", "smo", "newton", "coordinate",
+)  # fmt: skip
+CODES = {word: code for code, word in enumerate(WORDS)}
+# One problem: the numbers of `Report` in their order, and status and method as places in WORDS. A
+# flag marks None, since NaN is a value too. Without a history, n_moments is −1.
 ROW = np.dtype([
-    ("status", "u1"), ("method", "u1"), ("iterations", "i8"), ("violation", "f8"),
-    ("primal", "f8"), ("dual", "f8"), ("gap", "f8"), ("seconds", "f8"), ("kernel_values", "i8"),
-    ("cached_values", "i8"), ("cache_bytes", "i8"), ("has_primal", "?"), ("has_gap", "?"),
-    ("n_moments", "i8"),
-])  # fmt: skip
+    ("iterations", "i8"), ("violation", "f8"), ("primal", "f8"), ("dual", "f8"), ("gap", "f8"),
+    ("seconds", "f8"), ("kernel_values", "i8"), ("cached_values", "i8"), ("cache_bytes", "i8"),
+    ("n_moments", "i8"), ("status", "u1"), ("method", "u1"), ("has_primal", "?"), ("has_gap", "?"),
+], align=True)  # fmt: skip
 _FIELDS: tuple[str, ...] = ROW.names or ()
 _MOMENT = ("seconds", "iterations", "violation", "dual")  # the columns of a history
 _IMPLIED = (*_MOMENT, "primal")  # in an order in which each can be worked out
 
 
-class Table:
-    """`rows` has the dtype `ROW`, and `moments` is their histories, one after the other."""
-
-    def __init__(self, words: list[str], rows: Array, moments: Array) -> None:
-        self.words, self.rows, self.moments = words, rows, moments
-        self._ends = rows["n_moments"].clip(0).cumsum()
-
-    def history(self, place: int) -> Array | None:
-        """A copy of one row's history."""
-        length, end = self.rows["n_moments"][place], self._ends[place]
-        return None if length < 0 else self.moments[end - length : end].copy()
-
-
-def pack(table: Table) -> dict[str, Any]:
+def pack(rows: Array, moments: Array) -> dict[str, Any]:
     """The words, and named vectors that give back every bit of the arrays.
 
     With many small classes, the plain arrays would take three times the space of the model.
     """
-    rows, moments = table.rows, table.moments
     columns = {name: rows[name] for name in _FIELDS}
     for name in _IMPLIED:
         if _is_same(_implied(name, rows, moments), rows[name]):
@@ -46,10 +37,10 @@ def pack(table: Table) -> dict[str, Any]:
     # Most problems start from zero, so their first moments are small whole numbers.
     for prefix, chosen in _first_and_later(rows["n_moments"]).items():
         columns |= {prefix + name: moments[chosen, j] for j, name in enumerate(_MOMENT)}
-    return {"words": list(table.words), **{name: _narrowed(each) for name, each in columns.items()}}
+    return {"words": list(WORDS), **{name: _narrowed(each) for name, each in columns.items()}}
 
 
-def unpack(columns: Mapping[str, Any]) -> Table:
+def unpack(columns: Mapping[str, Any]) -> tuple[Array, Array]:
     """The inverse of `pack`. Raises ValueError or KeyError unless the vectors fit together."""
 
     def read(name: str, length: int, dtype: np.dtype) -> Array:
@@ -75,9 +66,11 @@ def unpack(columns: Mapping[str, Any]) -> Table:
             rows[name] = _implied(name, rows, moments)
     words = list(columns["words"])
     n_used = max(int(rows[name].max(initial=0)) for name in ("status", "method")) + 1
-    if len(words) < n_used or not all(isinstance(word, str) for word in words):
+    if len(words) < n_used or not all(isinstance(word, str) and word in CODES for word in words):
         raise ValueError("words does not fit the rest of a report's parts")
-    return Table(words, rows, moments)
+    for name in ("status", "method"):
+        rows[name] = np.array([CODES[word] for word in words]).take(rows[name])
+    return rows, moments
 
 
 def _first_and_later(n_moments: Array) -> dict[str, Array]:

@@ -2,77 +2,104 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .._arrays import Array
 from .problem import Problem
-from .report import Report
+from .report import Report, Reports
+from .runs import run_lengths, select_runs
 
 STOPPED = ("max_iter", "max_time", "callback")  # the statuses of a fit that the user ended
 
+# A named tuple of two vectors with a run for each problem, their `ends`, the reports, and then
+# arrays with an entry for each problem.
+Runs = TypeVar("Runs", bound=Any)
+
 
 class Result(NamedTuple):
-    """A solver's answer to one problem."""
+    """A solver's answers to a `Problem`. From `reports` on, there is an entry for each problem."""
 
     beta: Array
     residual: Array
-    biases: tuple[float, float]  # of each group
-    squared_norm: float  # βᵀKβ
-    report: Report
-    noise: float  # what float64's rounding could add to the violation
-    tolerance: float  # the violation that the solver aimed for, in the problem's own scale
-    zero: float  # if the optimum is w = 0, the rounding error of a score; otherwise 0
-    work: float  # nominal nanoseconds, which are the same in every run
-    weights: Array | None = None  # w, under the linear kernel
+    ends: Array
+    reports: Reports
+    biases: Array  # a column for each group
+    squared_norm: Array  # βᵀKβ
+    noise: Array  # what float64's rounding could add to the violation
+    tolerance: Array  # the violation that the solver aimed for, in the problem's own scale
+    zero: Array  # if the optimum is w = 0, the rounding error of a score; otherwise 0
+    work: Array  # nominal nanoseconds, which are the same in every run
+    # Objects. Under the linear kernel: w, or None where Σβx gives it to within rounding.
+    weights: Array
 
     @property
-    def bias(self) -> float:
-        """The first group's, or zero if only rounding gives it a sign where w = 0."""
-        return 0.0 if abs(self.biases[0]) <= self.zero else self.biases[0]
+    def report(self) -> Report:
+        """The report on the only problem."""
+        (report,) = self.reports
+        return report
 
     def scores(self, problem: Problem) -> Array:
-        """f(x) for each of the problem's rows, held out or not."""
-        return problem.target - self.residual + self.biases[0]
+        """f(x) for each of the problems' rows, held out or not."""
+        return problem.target - self.residual + problem.each(self.biases[:, 0])
 
-    def reporting(self, **fields: Any) -> Result:
-        """The same solution, with these fields of its report changed."""
-        return self._replace(report=replace(self.report, **fields))
+    def reporting(self, where: Any = True, **fields: Any) -> Result:
+        """The same solutions, with these fields changed in the reports of a mask."""
+        return self._replace(reports=self.reports.changed(where, **fields))
 
-    def after(self, earlier: Result) -> Result:
-        """This result, plus the time, the work and the history of the solver before it."""
-        before, report, history = earlier.report, self.report, self.report.history
-        if history is not None:
-            history = history + np.array([before.seconds, 0, 0, 0])
-            history = history if before.history is None else np.vstack((before.history, history))
-        return self._replace(work=self.work + earlier.work).reporting(
-            seconds=report.seconds + before.seconds,
-            kernel_values=report.kernel_values + before.kernel_values,
-            cached_values=report.cached_values + before.cached_values,
-            history=history,
-        )
-
-    def shows_optimum(self, tol: float) -> bool:
+    def shows_optimum(self, tol: float) -> Array:
         """Whether the duality gap is within a share `tol` of the objective, and a thousandth."""
-        gap = self.report.gap
-        return gap is not None and gap <= min(tol, 1e-3) * abs(self.report.dual)
+        rows = self.reports.rows
+        return rows["has_gap"] & (rows["gap"] <= min(tol, 1e-3) * np.abs(rows["dual"]))
 
     def without_noise(self, problem: Problem) -> Result:
-        """If the optimum is w = 0, make it exactly that. β stays, since it is the certificate."""
-        if not self.zero:
+        """Where the optimum is w = 0, make it exactly that. β stays, as the certificate."""
+        if not np.count_nonzero(self.zero):
             return self
+        is_zero, biases, weights = self.zero > 0, self.biases.copy(), self.weights.copy()
+        biases[np.abs(biases[:, 0]) <= self.zero, 0] = 0  # only rounding gave these a sign
+        for k in is_zero.nonzero()[0]:
+            weights[k] = None if weights[k] is None else np.zeros_like(weights[k])
         return self._replace(
-            residual=problem.target.copy(),
-            biases=(self.bias, self.biases[1]),
-            squared_norm=0.0,
-            weights=None if self.weights is None else np.zeros_like(self.weights),
+            residual=np.where(problem.each(is_zero), problem.target, self.residual),
+            biases=biases,
+            squared_norm=np.where(is_zero, 0.0, self.squared_norm),
+            weights=weights,
         )
 
-    def unshifted(self, shift: Array) -> Result:
-        """Under the linear kernel, the result for the user's rows from that for shifted ones."""
-        assert self.weights is not None
-        offset = float(shift @ self.weights)
-        biases = self.biases[0] - offset, self.biases[1] - offset
-        return self._replace(residual=self.residual - offset, biases=biases)
+    def unshifted(self, problem: Problem, offsets: Array) -> Result:
+        """Under the linear kernel, from shifted rows to the user's. An offset is wᵀshift."""
+        residual = self.residual - problem.each(offsets)
+        return self._replace(residual=residual, biases=self.biases - offsets[:, None])
+
+
+def explicit(weights: Array) -> list[int]:
+    """The problems that have a w in `Result.weights`."""
+    return [k for k, w in enumerate(weights.tolist()) if w is not None]
+
+
+def taken(record: Runs, numbers: Array) -> Runs:
+    """Some of a record's problems."""
+    first, second, ends, *others = record
+    places, ends = select_runs(ends, numbers)
+    chosen = (each.take(numbers, 0) for each in others)
+    return type(record)(first.take(places), second.take(places), ends, *chosen)
+
+
+def joined(records: Sequence[Runs]) -> Runs:
+    """The problems of some records, one record after the other."""
+    if len(records) == 1:
+        return records[0]
+    first, second, ends, reports, *others = zip(*records, strict=True)
+    new_ends = np.concatenate([run_lengths(each) for each in ends]).cumsum()
+    vectors = np.concatenate(first), np.concatenate(second), new_ends
+    return type(records[0])(*vectors, Reports.joined(reports), *map(np.concatenate, others))
+
+
+def replaced(record: Runs, numbers: Array, others: Runs) -> Runs:
+    """The record with those of `others` in place of these problems."""
+    order = np.arange(len(record.ends))
+    order[numbers] = len(order) + np.arange(len(numbers))
+    return taken(joined([record, others]), order)

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._native.memory cimport indices
 
-from .problem import Problem
+from .problem import Problem, one_run
 
 ONE_IN = SUBSAMPLE_ONE_IN
 
@@ -17,7 +17,7 @@ def subsample_of(problem):
     for k in range(n):
         places[k] = subsample_row(k)
     return Problem(
-        problem.ids[rows], problem.target[rows], ONE_IN * problem.low[rows], ONE_IN * problem.high[rows],
-        problem.epsilon, unit=problem.unit, intercept=problem.intercept,
+        problem.ids[rows], one_run(rows), problem.target[rows], ONE_IN * problem.low[rows],
+        ONE_IN * problem.high[rows], problem.epsilon, unit=problem.unit, intercept=problem.intercept,
         diagonal=None if problem.diagonal is None else problem.diagonal[rows] / ONE_IN,
     )

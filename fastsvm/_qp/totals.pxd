@@ -1,8 +1,8 @@
 # The sums behind the objectives, the duality gap and the bias.
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport copysign, fabs
 
-from .slopes cimport MAX_GROUPS, middle, rise_offset
+from .slopes cimport MAX_GROUPS, middle
 
 
 cdef struct Totals:
@@ -24,14 +24,13 @@ cdef inline void add_variable(
     cdef double[3] choices = [0, high, low]
     cdef double best = choices[(excess > epsilon) + 2 * (excess < -epsilon)]
     totals.gap += excess * (best - beta) - epsilon * (fabs(best) - fabs(beta))
-    if beta != 0:
-        totals.linear += target * beta - epsilon * fabs(beta)
-        totals.quadratic += beta * (target - residual)
-        # A variable within rounding of a bound says nothing about the bias.
-        margin = 1e-11 * min(largest_beta, high - low)
-        if low + margin < beta < high - margin and fabs(beta) > margin:
-            totals.free_sum[group] += residual + rise_offset(beta, INFINITY, epsilon)
-            totals.free_count[group] += 1
+    totals.linear += target * beta - epsilon * fabs(beta)
+    totals.quadratic += beta * (target - residual)
+    # A variable within rounding of a bound says nothing about the bias.
+    margin = 1e-11 * min(largest_beta, high - low)
+    cdef bint counts = (low + margin < beta) & (beta < high - margin) & (fabs(beta) > margin)
+    totals.free_sum[group] += counts * (residual - copysign(epsilon, beta))
+    totals.free_count[group] += counts
 
 
 cdef inline double bias_within(const Totals* totals, int group, double top, double bottom) noexcept nogil:

@@ -35,5 +35,7 @@ def _support_share(backend: Backend, problem: Problem) -> float:
     if problem.is_hard or len(problem.ids) < ONE_IN or not backend.monitor.seconds_left():
         return 0.0
     unobserved = Monitor(backend.options.tol, backend.monitor.seconds_left())
-    result = backend.variant(backend.options.rough(), unobserved).solve(subsample_of(problem))
+    result = backend.variant(backend.options.rough(), unobserved).solve(
+        subsample_of(problem.single(0))
+    )
     return float(np.mean(result.beta != 0))

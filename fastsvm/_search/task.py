@@ -1,6 +1,9 @@
-"""What a search learns, and its splits into training and validation rows."""
+"""What a cross-validation learns, and its splits into training and validation rows."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +11,10 @@ from .._arrays import Array
 from .._checks import check_two_classes
 from .._lazy import cached_property
 from .._training.calibration import calibration_folds
-from .._training.labels import weigh_classes
-from .._training.one_vs_one import Pairs
+from .._training.formulations import Classification
+from .._training.labels import balanced_weights
+from .._training.one_vs_one import OneVsOne
+from .._training.problems import Problems
 
 
 @dataclass(frozen=True)
@@ -22,44 +27,99 @@ class Task:
     class_weights: Array | None = None  # None balances the classes within each fold
     calibration_seed: int | None = None  # set if probabilities are wanted
 
-
-class Fold:
-    """One split. Everything that shapes its models comes from its training rows alone."""
-
-    def __init__(self, task: Task, train: Array, test: Array) -> None:
-        self.task, self.test = task, test
-        self.calibration: Array | None = None  # the inner folds, if probabilities are wanted
-        self.weights = task.weights * np.bincount(train, minlength=len(task.y))
-        self.present = np.zeros(1, np.intp)  # the classes that the fold trains on
-        if task.classes is None:
-            if not self.weights.any():
-                raise ValueError("A fold has no training row with a positive weight.")
-            return
-        self.present = np.flatnonzero(np.bincount(task.y, self.weights))
-        try:
-            check_two_classes(len(self.present), weighted=False)
-        except ValueError as error:
-            raise ValueError(f"In a fold's training rows: {error} Use stratified folds.") from None
-        self.labels = np.minimum(self.present.searchsorted(task.y), len(self.present) - 1)
-        if task.class_weights is None:
-            self.class_weights = weigh_classes("balanced", self.present, self.labels, self.weights)
-        else:
-            self.class_weights = task.class_weights[self.present]
-        if task.calibration_seed is not None:
-            self.calibration = calibration_folds(self.labels, self.weights, task.calibration_seed)
-
-    @cached_property
-    def shares(self) -> Array:
-        """Each row's bound when C is 1."""
-        factors = 1.0 if self.task.classes is None else self.class_weights[self.labels]
-        return self.weights * factors
-
-    @cached_property
-    def pairs(self) -> Pairs:
-        """The pairs of the classes that the fold trains on."""
-        return Pairs(self.labels, len(self.present), self.weights)
+    @property
+    def n_classes(self) -> int:
+        """The number of classes, or one if there are none."""
+        return 1 if self.classes is None else len(self.classes)
 
     @property
-    def n_problems(self) -> int:
-        """The number of problems in one model of this fold."""
-        return 1 if self.task.classes is None else len(self.pairs.all)
+    def n_pairs(self) -> int:
+        """The number of problems in one model."""
+        return max(self.n_classes * (self.n_classes - 1) // 2, 1)
+
+    def training_weights(self, split: "Split") -> Array:
+        """A row counts as often as the split trains on it."""
+        return self.weights * np.bincount(split.train, minlength=len(self.y))
+
+
+class Split(NamedTuple):
+    """The ids of one fold's rows."""
+
+    train: Array
+    test: Array
+    order: Array | None = None  # in a permutation test, row i has the y of row order[i]
+
+
+class Folds:
+    """Some splits, as arrays with a row for each.
+
+    Everything that shapes a fold's models comes from its training rows alone.
+    """
+
+    def __init__(
+        self, task: Task, splits: Sequence[Split], gamma_factors: Array | None = None
+    ) -> None:
+        self.task, self.splits, self.gamma_factors = task, splits, gamma_factors
+        self.y = np.array([task.y if each.order is None else task.y[each.order] for each in splits])
+        self.weights = np.array([task.training_weights(each) for each in splits])
+        # The validation rows, in a run for each fold, and the rows whose y they have.
+        self.tests = np.concatenate([each.test for each in splits])
+        self.sources = np.concatenate(
+            [s.test if s.order is None else s.order[s.test] for s in splits]
+        )
+        self.ends = np.cumsum([len(each.test) for each in splits], dtype=np.intp)
+        self.present = np.ones((len(splits), 1), bool)  # the classes that each fold trains on
+        if task.classes is None:
+            if not self.weights.any(axis=1).all():
+                raise ValueError("A fold has no training row with a positive weight.")
+            return
+        shape = len(splits), task.n_classes
+        groups = self.y + task.n_classes * np.arange(len(splits))[:, None]
+        totals = np.bincount(groups.ravel(), self.weights.ravel(), math.prod(shape)).reshape(shape)
+        self.present = totals > 0
+        try:
+            check_two_classes(self.present.sum(axis=1).min(), weighted=False)
+        except ValueError as error:
+            raise ValueError(f"In a fold's training rows: {error} Use stratified folds.") from None
+        self.class_weights = balanced_weights(totals)
+        if task.class_weights is not None:
+            self.class_weights[:] = task.class_weights
+
+    def __len__(self) -> int:
+        return len(self.splits)
+
+    @cached_property
+    def involved(self) -> Array:
+        """1 for the rows that any fold trains on or validates, and 0 for the others."""
+        involved = np.sign(self.weights.max(axis=0))
+        involved[self.tests] = 1
+        return involved
+
+    @cached_property
+    def are_trained(self) -> Array:
+        """By fold and pair, whether the fold has both of the pair's classes."""
+        if self.task.classes is None:
+            return self.present
+        first, second = np.triu_indices(self.task.n_classes, 1)
+        return self.present[:, first] & self.present[:, second]
+
+    def problems(self, keeps_held_out: bool) -> Problems:
+        """The folds' problems, without a formulation yet.
+
+        Held-out rows may stay in them with bounds of zero. They then cannot influence the solution,
+        yet the solver keeps their residuals, which are their scores, and the folds have the
+        same rows.
+        """
+        included = np.tile(self.involved, (len(self), 1)) if keeps_held_out else None
+        terms = Classification(), self.y, self.weights, None, self._calibration, included
+        if self.task.classes is None:
+            return Problems(*terms)
+        return OneVsOne(*terms, class_weights=self.class_weights)
+
+    @cached_property
+    def _calibration(self) -> Array | None:
+        if (seed := self.task.calibration_seed) is None:
+            return None
+        return np.array(
+            [calibration_folds(*each, seed) for each in zip(self.y, self.weights, strict=True)]
+        )

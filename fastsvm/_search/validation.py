@@ -1,133 +1,171 @@
 """Cross-validates many values of C (and ε) under one kernel.
 
-Where it helps, a fold's problem keeps its held-out rows with zero bounds, so the folds share the
-packed rows and the stored kernel values. C rises from one solution to the next.
+Each problem's values of C form a path, along which one solution is the start of the next. No fold
+starts from another's solution, which has seen its validation rows.
 """
 
 import math
-import time
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import cycle
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Array
 from .._qp.problem import Problem
-from .._training.backend import Backend
-from .._training.fit import Fit
-from .._training.fitting import finish_problem
-from .._training.folds import solve_folds
-from .._training.formulations import Formulation
-from .._training.one_vs_one import Pairs
-from .._training.scheduling import Job, run_jobs
+from .._qp.result import Result
+from .._qp.runs import run_lengths, select_runs
+from .._training.calibration import N_FOLDS
+from .._training.fitting import finish_batch
+from .._training.formulations import Formulation, scaled_bounds
+from .._training.local import LocalBackend
+from .._training.pairs import Pairs
+from .._training.problems import Problems
+from .._training.scheduling import Job, batches
 from .storage import suits_storing
-from .task import Fold
-from .trials import Trial
-
-# A fold's number, its solution, its held-out scores and its seconds.
-_Step = tuple[int, Fit, Array | None, float]
+from .task import Folds
+from .trials import Solved, Trials
 
 
-class _Series(NamedTuple):
-    """One pair of classes on some folds, which one job solves in turn."""
+class _Path(NamedTuple):
+    """Points of the grid that differ only in C, which rises. `formulation` has a C of 1."""
 
-    pair: int
-    folds: Sequence[int]
-    n_rows: int
-    stores_matrix: bool = False
+    formulation: Formulation
+    points: Array
+    Cs: Array
 
 
 class Validation:
     """Run `jobs`, perhaps among other kernels', and give their answers to `trials`."""
 
     def __init__(
-        self, backend: Backend, folds: Sequence[Fold], grid: Sequence[Formulation]
+        self, backend: LocalBackend, folds: Folds, grid: Sequence[Formulation], n_uses: int = 1
     ) -> None:
-        self._backend, self._folds, self._task = backend, folds, folds[0].task
-        self._grid = sorted(set(grid), key=lambda each: (-each.epsilon, each.C))
-        task, involved = self._task, np.zeros(len(self._task.y), bool)
-        for fold in folds:
-            involved[fold.test] = True
-            involved |= fold.weights > 0
-        if task.classes is None:
-            self._pairs = Pairs(np.zeros(len(task.y), np.intp), 2, involved)
-        else:
-            self._pairs = Pairs(task.y, len(task.classes), involved)
-        self._series = [each for pair in range(len(self._pairs.all)) for each in self._plan(pair)]
-        self.jobs = [
-            Job(backend, partial(self._solve, each), each.n_rows * math.sqrt(self._count(each)))
-            for each in self._series
-        ]
+        """`n_uses` counts later solutions on the same rows too, which may share their values."""
+        self._backend, self._folds, self._grid, task = backend, folds, grid, folds.task
+        self._paths, self._kept = _paths(grid), folds.problems(keeps_held_out=True)
+        # With more classes, a pair's problem lacks the other classes' validation rows.
+        self._gives_scores = task.n_pairs == 1
+        self._plain = self._kept if self._gives_scores else folds.problems(keeps_held_out=False)
+        numbers = np.flatnonzero(folds.are_trained)
+        sizes, n_uses = self._plain.sizes[numbers], n_uses * len(self._paths)
+        n_uses *= 1 if task.calibration_seed is None else 1 + N_FOLDS
+        labels = np.zeros(len(task.y), np.intp) if task.classes is None else task.y
+        ids = Pairs(labels, max(task.n_classes, 2), folds.involved).members
+        self._n_shared = backend.share_matrix(ids, sizes, n_uses, folds.gamma_factors is not None)
 
-    def _count(self, series: _Series) -> int:
-        return len(series.folds) * len(self._grid)
+        is_small, self.jobs = sizes <= backend.most_small_rows, []
+        works = len(grid) * backend.expected_work(sizes)
+        for each, work in batches(numbers[is_small], works[is_small]):
+            solve = partial(self._solve, self._plain, [each], False)
+            self.jobs.append(Job(backend, solve, work, len(each) * len(grid)))
+        large = numbers[~is_small]
+        for pair in np.unique(large % task.n_pairs) if len(large) else ():
+            self.jobs += self._large_jobs(large[large % task.n_pairs == pair])
 
-    def _build(
-        self, pair: int, ids: Array, backend: Backend, k: int, formulation: Formulation
-    ) -> Problem:
-        y = self._task.y[ids] if self._task.classes is None else self._pairs.signs(pair, ids)
-        return formulation.build(ids, y, self._folds[k].shares.take(ids), backend.rough_scores)
-
-    def _plan(self, pair: int) -> list[_Series]:
-        backend, size = self._backend, self._pairs.sizes[pair]
-        together = _Series(pair, range(len(self._folds)), size)
-        may_share = self._grid[0].is_c_form and not backend.kernel.type.is_linear
-        is_costly = may_share and backend.packed().rows.worth_caching
+    def _large_jobs(self, numbers: Array) -> list[Job]:
+        """For one pair of classes. Its folds share costly kernel values, or else get a job each."""
+        backend, size, folds = self._backend, self._kept.sizes[numbers[0]], list(numbers[:, None])
+        work = len(self._grid) * float(backend.expected_work(self._kept.sizes[numbers[:1]])[0])
+        has_one_y = self._gives_scores or self._folds.splits[-1].order is None
+        may_share = has_one_y and self._grid[0].is_c_form and not backend.kernel.type.is_linear
+        is_costly, stores = may_share and backend.packed().rows.worth_caching, False
         # A lone pair's folds gain more from a thread each than from sharing cheap values.
-        if is_costly or (may_share and len(self._pairs.all) > 1):
-            widest = min(self._grid, key=lambda each: (each.C, each.epsilon))
-            build = partial(self._build, pair, self._pairs.rows(pair), backend, 0, widest)
-            if suits_storing(backend, build, size, self._count(together)):
-                return [together._replace(stores_matrix=True)]
-        return [together] if is_costly else [together._replace(folds=[k]) for k in together.folds]
-
-    def _solve(self, series: _Series, backend: Backend) -> list[_Step]:
-        """One pair's problem on each of its folds, for each point of the grid."""
-        ids, is_regression = self._pairs.rows(series.pair), self._task.classes is None
-        # Held-out rows stay in the problem for their scores, or for the stored values' sake.
-        gives_scores = self._pairs.n_classes == 2 and self._grid[0].is_c_form
-        if not gives_scores and len(series.folds) == 1:
-            ids = ids[self._folds[series.folds[0]].weights[ids] > 0]
-        # A copy, so that no job resumes from another's state, whichever thread it gets.
-        build = partial(self._build, series.pair, ids.copy(), backend)
-        classes = set(self._pairs.all[series.pair])
-        folds = self._folds
-        numbers = [k for k in series.folds if is_regression or classes <= set(folds[k].present)]
-        places = {k: ids.searchsorted(folds[k].test) for k in numbers if gives_scores}
-        sign = 1.0 if is_regression else -1.0  # a two-class score is positive for the second
-
-        backend = backend.variant(
-            backend.options._replace(verifies=False, stores_matrix=series.stores_matrix)
-        )
-        steps, started = [], time.perf_counter()
-        for k, formulation, problem, result in solve_folds(backend, numbers, self._grid, build):
-            fold = self._folds[k]
-            fit = finish_problem(
-                backend, formulation, problem, result, fold.calibration, fold.weights
-            )
-            if fit.report.status in ("max_time", "callback"):
-                break
-            fit.report.history = None
-            scores = sign * result.scores(problem)[places[k]] + problem.level if places else None
-            steps.append((k, fit, scores, time.perf_counter() - started))
-            started = time.perf_counter()
-        return steps
-
-    def run(self) -> list[dict[Formulation, Trial]]:
-        """The trials, if there are no other kernels' jobs to run with these."""
-        return self.trials(run_jobs(self.jobs))
-
-    def trials(self, answers: Sequence[list[_Step]]) -> list[dict[Formulation, Trial]]:
-        """For each fold, a trial of every point of the grid that was finished within the limits."""
-        found = [{each: Trial(self._backend, fold) for each in self._grid} for fold in self._folds]
-        for steps in answers:
-            for (k, fit, scores, seconds), point in zip(steps, cycle(self._grid)):
-                trial = found[k][point]
-                trial.fits.append(fit)
-                trial.held_out_scores, trial.seconds = scores, trial.seconds + seconds
+        if is_costly or (may_share and not self._gives_scores):
+            widest = self._kept.under(min(self._grid, key=lambda each: (each.C, each.epsilon)))
+            build = partial(widest.build, folds[0], backend.rough_scores)
+            stores = suits_storing(backend, build, size, len(folds) * len(self._grid))
+        if is_costly or stores:
+            return [
+                Job(backend, partial(self._solve, self._kept, folds, stores), len(folds) * work)
+            ]
         return [
-            {each: trial for each, trial in trials.items() if len(trial.fits) == fold.n_problems}
-            for fold, trials in zip(self._folds, found, strict=True)
+            Job(backend, partial(self._solve, self._plain, [each], False), work) for each in folds
         ]
+
+    def _solve(
+        self, problems: Problems, calls: list[Array], stores_matrix: bool, backend: LocalBackend
+    ) -> list[Solved]:
+        """Each call's problems, at every point of the grid."""
+        backend, found = for_validation(backend, stores_matrix), []
+        for numbers, (formulation, points, Cs) in product(calls, self._paths):
+            if not backend.monitor.seconds_left():
+                break
+            own, points = problems.under(formulation), np.tile(points, len(numbers))
+            numbers = numbers.repeat(len(Cs))
+            problem = _along(own.build(numbers, backend.rough_scores), Cs)
+            folds = numbers // self._folds.task.n_pairs
+            if self._folds.gamma_factors is not None:
+                problem = problem._replace(gamma_factor=self._folds.gamma_factors[folds])
+            fits, problem, result = finish_batch(
+                backend, own, numbers, problem, backend.solve(problem)
+            )
+            scores = None
+            if self._gives_scores:
+                places, ends = select_runs(self._folds.ends, folds)
+                rows = problem.ids[: problem.ends[0]].searchsorted(self._folds.tests[places])
+                scores = held_out_scores(own, problem, result, rows, ends)
+            found.append(Solved(points, numbers, fits, scores))
+        return found
+
+    def trials(self, answers: Sequence[list[Solved]]) -> Trials:
+        """What the jobs found within the limits."""
+        solved = [each for answer in answers for each in answer]
+        trials = Trials(self._backend, self._folds, self._grid, solved, self._n_shared)
+        if self._gives_scores:
+            trials.scores = np.zeros((len(self._grid), len(self._folds.tests), 1))
+            for points, numbers, _, scores in solved:
+                places, ends = select_runs(self._folds.ends, numbers)
+                trials.scores[points.repeat(run_lengths(ends)), places, 0] = scores
+        return trials
+
+
+def for_validation(backend: LocalBackend, stores_matrix: bool = False) -> LocalBackend:
+    """The backend for one job, whose solutions only guide a choice."""
+    backend.forget_last_problem()
+    options = {"verifies": False, "keeps_history": False, "stores_matrix": stores_matrix}
+    return backend.variant(backend.options._replace(**options))  # type: ignore[arg-type]
+
+
+def held_out_scores(
+    problems: Problems, problem: Problem, result: Result, rows: Array, ends: Array
+) -> Array:
+    """A model's scores at some places within each problem, given in a run for each."""
+    lengths = run_lengths(ends)
+    places = rows + (problem.ends - problem.sizes).repeat(lengths)
+    scores = problem.target[places] - result.residual[places]
+    scores += (result.biases[:, 0] + problem.level).repeat(lengths)
+    return -scores if problems.n_classes == 2 else scores  # positive for the second of two classes
+
+
+def _paths(grid: Sequence[Formulation]) -> list[_Path]:
+    """The widest tube comes first, since it is the quickest."""
+    paths, members = [], defaultdict(list)
+    for point in sorted(range(len(grid)), key=lambda k: (-grid[k].epsilon, grid[k].C)):
+        each = grid[point]
+        members[replace(each, C=1.0) if each.is_c_form and math.isfinite(each.C) else each].append(
+            point
+        )
+    for formulation, points in members.items():
+        if len(points) == 1:
+            paths.append(_Path(grid[points[0]], np.array(points), np.ones(1)))
+        else:
+            paths.append(
+                _Path(formulation, np.array(points), np.array([grid[k].C for k in points]))
+            )
+    return paths
+
+
+def _along(problem: Problem, Cs: Array) -> Problem:
+    """From problems that come once for each C, with bounds for a C of 1, those of a path."""
+    if len(Cs) == 1:
+        return problem
+    scaled_bounds(Cs[-1], np.maximum(problem.high, -problem.low))  # which refuses too large a C
+    count = len(problem.ends) // len(Cs)
+    factors, growth = problem.each(np.tile(Cs, count)), np.append(0, Cs[1:] / Cs[:-1])
+    return problem._replace(
+        low=problem.low * factors, high=problem.high * factors, growth=np.tile(growth, count)
+    )

@@ -1,4 +1,5 @@
 cimport cython
+from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from .._native.loops cimport Index
@@ -24,7 +25,9 @@ cdef class ActiveSet:
     cdef double bias[MAX_GROUPS]
     cdef vector[Free] free
     cdef vector[char] is_in
-    cdef vector[double] residual, refreshed, direction, scratch
+    cdef vector[double] residual, refreshed, direction, scratch, changes
+    cdef vector[const void*] rows
+    cdef vector[pair[double, Index]] ranking
 
     cdef int solve(self, double goal, double budget, Index max_steps, double deadline) except -1 nogil
     cdef const double* _row(self, Index k) noexcept nogil
@@ -35,4 +38,4 @@ cdef class ActiveSet:
     cdef Index _newton_step(self) noexcept nogil
     cdef int _refresh(self) except -1 nogil
     cdef double _admit_violators(self, double goal) except? -1 nogil
-    cdef void _admit(self, Index variable, bint rising) noexcept nogil
+    cdef int _admit(self, Index variable, bint rising) except -1 nogil

@@ -13,7 +13,6 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, exp, fabs, log
 from libcpp.algorithm cimport sort
-from libcpp.utility cimport pair
 
 from .._native.loops cimport loops
 from .._native.pool cimport seconds_now
@@ -38,8 +37,7 @@ cdef class ActiveSet:
         cdef Index n = self.working_set.entries.size(), k, leaving, n_positive = 0, n_idle = 0
         cdef double logs = 0, largest = 0, violation, least = INFINITY
         cdef Entry* entries = self.working_set.entries.data()
-        cdef vector[pair[double, Index]] by_room
-        cdef double room
+        cdef double room, own
         self.last_work, self.max_steps, self.deadline = self.pool.work + budget, max_steps, deadline
         self.epsilon = self.working_set.epsilon
         self.factor.reset(n)
@@ -51,20 +49,21 @@ cdef class ActiveSet:
         self.is_in.clear()
         self.is_in.resize(n, False)
         self.free.clear()
-        self.free.reserve(n)
+        self.ranking.clear()
         for k in range(n):
             self.residual[k], self.refreshed[k] = entries[k].residual, entries[k].beta
-            if self._row(k)[k] > 0:
-                logs += log(self._row(k)[k])
-                largest = max(largest, self._row(k)[k])
+            own = self._row(k)[k] if self.working_set.is_missing.empty() else entries[k].magnitude ** 2
+            if own > 0:
+                logs += log(own) if own != 1 else 0
+                largest = max(largest, own)
                 n_positive += 1
             if is_free(entries[k].beta, entries[k].low, entries[k].high, self.epsilon):
                 room = min(entries[k].beta - entries[k].low, entries[k].high - entries[k].beta, fabs(entries[k].beta))
-                by_room.push_back(pair[double, Index](-room, k))
+                self.ranking.push_back(pair[double, Index](-room, k))
         # Those nearest a limit are the likeliest to leave, and leaving from the end of L is cheapest.
-        sort(by_room.begin(), by_room.end())
-        for k in range(<Index>by_room.size()):
-            self._admit(by_room[k].second, True)
+        sort(self.ranking.begin(), self.ranking.end())
+        for k in range(<Index>self.ranking.size()):
+            self._admit(self.ranking[k].second, True)
         self.coupling = max(exp(logs / n_positive), LEAST_COUPLING * largest) if n_positive else 1
         self.working_set.gain, self.working_set.n_steps = 0, 0
         self._append()
@@ -89,13 +88,13 @@ cdef class ActiveSet:
         return 0
 
     cdef inline const double* _row(self, Index k) noexcept nogil:
-        return <double*>self.working_set.kernel.data + k * self.working_set.stride
+        return <double*>self.working_set.kernel + k * self.working_set.stride
 
     cdef bint _may_go_on(self) noexcept nogil:
         cdef bint has_budget = self.working_set.n_steps < self.max_steps and self.pool.work < self.last_work
-        return has_budget and seconds_now() < self.deadline
+        return has_budget and (self.deadline == INFINITY or seconds_now() < self.deadline)
 
-    cdef void _admit(self, Index k, bint rising) noexcept nogil:
+    cdef int _admit(self, Index k, bint rising) except -1 nogil:
         cdef Entry variable = self.working_set.entries[k]
         cdef double epsilon = self.epsilon
         cdef bint positive = variable.beta > 0 or variable.beta == 0 and rising
@@ -106,6 +105,7 @@ cdef class ActiveSet:
         entry.solved = [variable.group == 0, variable.group == 1, 0]
         self.is_in[k] = True
         self.free.push_back(entry)
+        return self.working_set.require_row(k)
 
     cdef int _append(self) except -1 nogil:
         """Extend L, and the solved indicators, to the variables that have joined."""
@@ -220,16 +220,16 @@ cdef class ActiveSet:
         """Bring the working set's residuals up to date. If the objective fell, restore it and return 0."""
         cdef Entry* entries = self.working_set.entries.data()
         cdef Index n = self.residual.size(), k
-        cdef vector[const void*] rows
-        cdef vector[double] changes
         cdef double gain = 0, rounding = 0, change, slope
+        self.rows.clear()
+        self.changes.clear()
         for k in range(n):
             self.scratch[k] = 0
             if entries[k].beta != self.refreshed[k]:
-                rows.push_back(self._row(k))
-                changes.push_back(self.refreshed[k] - entries[k].beta)
-        loops(True).add_columns(rows.data(), changes.data(), rows.size(), n, self.scratch.data())
-        self.pool.count_work(0.3 * n * rows.size())
+                self.rows.push_back(self._row(k))
+                self.changes.push_back(self.refreshed[k] - entries[k].beta)
+        loops(True).add_columns(self.rows.data(), self.changes.data(), self.rows.size(), n, self.scratch.data())
+        self.pool.count_work(0.3 * n * self.rows.size())
         for k in range(n):
             change = entries[k].beta - self.refreshed[k]
             slope = self.residual[k] - self.bias[entries[k].group] + 0.5 * self.scratch[k]
@@ -255,7 +255,6 @@ cdef class ActiveSet:
         cdef double bottom[MAX_GROUPS]
         cdef Index counts[MAX_GROUPS]
         cdef Index n = self.residual.size(), n_old = self.free.size(), k
-        cdef vector[pair[double, Index]] violators
         cdef Free entry
         cdef int g
         for g in range(MAX_GROUPS):
@@ -275,6 +274,7 @@ cdef class ActiveSet:
         if violation <= goal:
             return violation
 
+        self.ranking.clear()
         for k in range(n):
             rise = (
                 self.residual[k] + rise_offset(entries[k].beta, entries[k].high, epsilon) - self.bias[entries[k].group]
@@ -283,10 +283,10 @@ cdef class ActiveSet:
                 self.residual[k] + fall_offset(entries[k].beta, entries[k].low, epsilon) - self.bias[entries[k].group]
             )
             if not self.is_in[k] and max(rise, -fall) > 0.25 * goal:
-                violators.push_back(pair[double, Index](min(-rise, fall), k))
-        sort(violators.begin(), violators.end())
-        for k in range(min(<Index>violators.size(), LEAST_JOINING + n_old // FREE_PER_JOINING)):
-            g = entries[violators[k].second].group
-            self._admit(violators[k].second, self.residual[violators[k].second] > self.bias[g])
+                self.ranking.push_back(pair[double, Index](min(-rise, fall), k))
+        sort(self.ranking.begin(), self.ranking.end())
+        for k in range(min(<Index>self.ranking.size(), LEAST_JOINING + n_old // FREE_PER_JOINING)):
+            g = entries[self.ranking[k].second].group
+            self._admit(self.ranking[k].second, self.residual[self.ranking[k].second] > self.bias[g])
         self._append()
         return violation

@@ -21,6 +21,7 @@ cdef class Gradient:
     cdef int reset(self, Index n, bint has_duplicates) except -1 nogil
     cdef int set_weight(self, Index column, double weight) except -1 nogil
     cdef int update(self, bint is_float64) except -1 nogil
+    cdef int subtract_all(self) except -1 nogil
     cdef void scale(self, double factor) noexcept nogil
     cdef int swap(self, Index front, Index back) except -1 nogil
     cdef void settle(self) noexcept nogil

@@ -39,6 +39,23 @@ cdef class Gradient:
         self.recent_changes += self.apply(0, self.n_active, is_float64)
         return 0
 
+    cdef int subtract_all(self) except -1 nogil:
+        """Subtract Kβ from residuals that hold the targets. It is in float64, so no error is counted."""
+        cdef Index k, count = 0
+        self.columns.resize(self.n)
+        self.changes.resize(self.n)
+        for k in range(self.n):
+            self.columns[count], self.changes[count] = k, -self.weights[k]
+            count += self.weights[k] != 0
+        self.columns.resize(count)
+        self.changes.resize(count)
+        self.merge_duplicates()
+        self.matrix.add(
+            0, self.n, self.columns.data(), self.changes.data(), self.columns.size(), True, self.residual.data()
+        )
+        self.clear_queue()
+        return 0
+
     cdef void scale(self, double factor) noexcept nogil:
         """Multiply every weight and residual. Every row must be active."""
         cdef Index k

@@ -1,5 +1,7 @@
 cimport cython
+from libcpp.vector cimport vector
 
+from .._kernel.matrix cimport Variant
 from .._native.loops cimport Index
 from .selection cimport Selection
 from .shrinking cimport Shrinking
@@ -14,9 +16,14 @@ cdef class LocalVariables(Variables):
     cdef Selection selection
     cdef Shrinking shrinking
     cdef Verifier verifier
-    cdef object problem  # which owns the vectors
+    cdef object arrays  # owns the memory behind the pointers
     cdef Vectors vectors
-    cdef bint is_single, resumes
+    cdef Variant variant
+    cdef const Index* ends
+    cdef const double* growths
+    cdef const double* gamma_factors
+    cdef const double* last_beta
+    cdef vector[double] start
     cdef bint is_solved  # false while a solver, which may be interrupted, is at work
 
     cdef int set_weight(self, Index column, double weight) except -1 nogil

@@ -2,9 +2,12 @@
 
 cimport cython
 from libc.math cimport sqrt
+from libc.string cimport memcmp
 
 from .._kernel.matrix cimport KernelMatrix, Usage
 from .._native.memory cimport doubles, elements, indices
+from .._qp.feasibility cimport continue_from
+from .._qp.runs cimport for_each_problem, run_start
 from .._qp.spread cimport Spread
 from .._qp.totals cimport Totals
 from .state cimport Variable
@@ -14,33 +17,57 @@ from .working_set cimport Entry, WorkingSet
 
 @cython.final
 cdef class LocalVariables(Variables):
-    """For any number of problems in turn. One with the same `ids` array as the last resumes from its state."""
+    """For any number of problems in turn. A large one with the same ids as the last resumes from its state."""
 
     def __init__(self, KernelMatrix matrix not None):
         self.traits, self.state = matrix.traits, State(matrix)
         self.selection, self.shrinking = Selection(self.state), Shrinking(self.state)
         self.verifier = Verifier(self.state)
 
-    cdef int bind(self, problem, bint is_single) except -1:
-        cdef Index n = len(problem.ids)
-        self.resumes = is_single and self.is_solved and problem.ids is self.problem.ids
-        self.problem, self.is_single, self.is_solved = problem, is_single, False
+    def forget(self):
+        """Have the next problem start afresh, whatever the last one was."""
+        self.is_solved = False
+
+    cdef int bind(self, problem) except -1:
+        cdef Index n = len(problem.ids), count = len(problem.ends)
+        self.arrays = _, growths, factors = (
+            problem, for_each_problem(problem.growth, count), for_each_problem(problem.gamma_factor, count)
+        )
+        self.ends, self.growths = indices(problem.ends, count), doubles(growths, count)
+        self.gamma_factors = doubles(factors, count)
         self.vectors = Vectors(
             indices(problem.ids, n), doubles(problem.target, n), doubles(problem.low, n), doubles(problem.high, n),
             doubles(problem.start, n), elements(problem.groups, n, "B?", 1), problem.epsilon, problem.has_duplicates,
         )
+        intercept = problem.intercept
+        self.variant = Variant(1, intercept is not None, (intercept or 0) ** 2, doubles(problem.diagonal, n))
         return 0
 
-    cdef double load(self, Index first, Index n) except -1 nogil:
+    cdef double load(self, Index number) except -1 nogil:
+        cdef Index first = run_start(self.ends, number), n = self.ends[number] - first
         cdef Vectors part = self.vectors
         part.ids, part.target = part.ids + first, part.target + first
         part.low, part.high = part.low + first, part.high + first
         part.start = part.start + first if part.start else NULL
         part.groups = part.groups + first if part.groups else NULL
-        self.n_groups = 2 if part.groups else 1
+        if number and self.growths[number]:
+            self.start.resize(n)
+            continue_from(
+                self.last_beta, part.low - n, part.high - n, part.low, part.high, n, self.growths[number],
+                self.start.data(),
+            )
+            part.start = self.start.data()
+        self.state.matrix.variant = self.variant
+        self.state.matrix.variant.gamma_factor = self.gamma_factors[number]
+        self.state.matrix.variant.diagonal = self.variant.diagonal + first if self.variant.diagonal else NULL
+        cdef bint resumes = (
+            self.is_solved and not self.traits.is_small and n == <Index>self.state.matrix.column_ids.size()
+            and memcmp(part.ids, self.state.matrix.column_ids.data(), n * sizeof(Index)) == 0
+        )
+        self.n_groups, self.is_solved = 2 if part.groups else 1, False
         self.selection.reset(n)
         self.shrinking.reset(n)
-        return self.state.load(part, n, self.resumes)
+        return self.state.load(part, n, resumes)
 
     cdef int store(self, double* beta, double* residual) except -1 nogil:
         cdef Variable* each
@@ -48,7 +75,7 @@ cdef class LocalVariables(Variables):
         for k in range(<Index>self.state.variables.size()):
             each = &self.state.variables[k]
             beta[k], residual[k] = each.beta, self.state.gradient.residual[each.position]
-        self.is_solved = self.is_single
+        self.is_solved, self.last_beta = True, beta
         return 0
 
     cdef int usage(self, Usage* out) except -1 nogil:
@@ -75,7 +102,10 @@ cdef class LocalVariables(Variables):
         for each in working_set.entries:
             if each.beta != each.start:
                 self.state.set_beta(each.variable, each.beta)
-                self.set_weight(each.variable, each.beta)
+                if not self.traits.is_small:
+                    self.set_weight(each.variable, each.beta)
+        if self.traits.is_small:
+            return self.state.recompute()
         if not is_float64:
             self.state.unverified_squared += working_set.distance() ** 2
         return self.state.gradient.update(is_float64)

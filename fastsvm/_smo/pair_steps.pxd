@@ -1,6 +1,6 @@
 cimport cython
 
-from .._native.loops cimport Extremes, Index
+from .._native.loops cimport Extremes, Index, Loops
 from .._native.memory cimport Buffer
 from .._qp.slopes cimport MAX_GROUPS
 from .working_set cimport Entry, WorkingSet
@@ -10,6 +10,7 @@ from .working_set cimport Entry, WorkingSet
 cdef class PairSteps:
     cdef WorkingSet working_set
     # Copied from the working set, for the inner loop.
+    cdef const Loops* vector
     cdef Entry* entries
     cdef bint is_float64
     cdef int n_groups
@@ -21,10 +22,9 @@ cdef class PairSteps:
     cdef char* falls[MAX_GROUPS]
     cdef Extremes extremes[MAX_GROUPS]
     cdef Index padded
-    cdef double unit, least_curvature
+    cdef double unit, per_unit, width, least_curvature  # `width` is ε in that unit
 
     cdef int take(self, double goal, double reduction, double relaxation, Index max_steps) except -1 nogil
-    cdef int _require_row(self, Index i) except -1 nogil
     cdef int _load_slopes(self, double goal) except -1 nogil
     cdef int _worst_group(self, double goal) noexcept nogil
     cdef void _move_pair(

@@ -10,8 +10,7 @@ cimport cython
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs
 
-from .._kernel.matrix cimport KernelMatrix
-from .._native.loops cimport Loops, at, get, loops, put, round_up
+from .._native.loops cimport at, get, loops, put, round_up
 from .._qp.slopes cimport fall_limit, fall_offset, middle, rise_limit, rise_offset
 
 # Two variables that should reach their limits together miss by the rounding of earlier steps.
@@ -27,11 +26,13 @@ cdef class PairSteps:
         """Step until the violation is at most `goal`, or `reduction` times what it was."""
         self.entries, self.is_float64 = self.working_set.entries.data(), self.working_set.is_float64
         self.n_groups, self.epsilon = self.working_set.n_groups, self.working_set.epsilon
-        cdef const Loops* vector = loops(self.is_float64)
+        self.vector = loops(self.is_float64)
         cdef Entry* entries = self.entries
         cdef double rise, fall, curvature, step, up_to, down_to
         cdef Index i, j
         cdef int group
+        cdef bint is_lazy = not self.working_set.is_missing.empty()
+        cdef const char* is_missing = self.working_set.is_missing.data()
         self.working_set.gain, self.working_set.n_steps = 0, 0
         if not self._load_slopes(goal):
             return 0
@@ -42,8 +43,9 @@ cdef class PairSteps:
                 break
             i = self.extremes[group].rising
             rise = get(self.rises[group], i, self.is_float64)
-            self._require_row(i)
-            j = vector.partner(
+            if is_lazy and is_missing[i]:
+                self.working_set.require_row(i)
+            j = self.vector.partner(
                 self._row(i), self.diagonal, self.falls[group], self._value(i, i), rise, self.least_curvature,
                 self.padded,
             )
@@ -51,7 +53,8 @@ cdef class PairSteps:
             if not rise > fall:
                 break
 
-            self._require_row(j)
+            if is_lazy and is_missing[j]:
+                self.working_set.require_row(j)
             curvature = self._value(i, i) + self._value(j, j) - 2 * self._value(i, j)
             up_to = rise_limit(entries[i].beta, entries[i].high, self.epsilon)
             down_to = fall_limit(entries[j].beta, entries[j].low, self.epsilon)
@@ -64,18 +67,11 @@ cdef class PairSteps:
             self._move_pair(i, j, step, up_to, down_to, rise, fall)
         return 0
 
-    cdef inline int _require_row(self, Index i) except -1 nogil:
-        if not self.working_set.is_missing.empty() and self.working_set.is_missing[i]:
-            self.working_set.is_missing[i] = False
-            (<KernelMatrix>self.working_set.matrix).block_row(i)
-        return 0
-
     cdef int _load_slopes(self, double goal) except -1 nogil:
         """Lay out the rises and falls for the vector loops. Returns whether the violation exceeds `goal`.
 
         They are centred, and measured in units of the first violation, so that float32 holds them.
         """
-        cdef const Loops* vector = loops(self.is_float64)
         cdef Index n = self.working_set.entries.size(), k
         cdef double top[MAX_GROUPS]
         cdef double bottom[MAX_GROUPS]
@@ -94,7 +90,9 @@ cdef class PairSteps:
         if not self.unit > goal:
             return 0
 
-        self.padded = round_up(n, 2 * vector.vector_width)
+        self.per_unit = 1 / self.unit
+        self.width = self.epsilon * self.per_unit
+        self.padded = round_up(n, 2 * self.vector.vector_width)
         self.diagonal = self.slopes.reserve(8 * self.padded * (1 + 2 * MAX_GROUPS))
         for k in range(self.padded):
             # This diagonal only guides the choice of partners, so a bound on it will do.
@@ -106,11 +104,11 @@ cdef class PairSteps:
             self.rises[g] = at(self.diagonal, (1 + 2 * g) * self.padded, self.is_float64)
             self.falls[g] = at(self.rises[g], self.padded, self.is_float64)
             for k in range(self.padded):
-                put(self.rises[g], k, -vector.absent, self.is_float64)
-                put(self.falls[g], k, vector.absent, self.is_float64)
+                put(self.rises[g], k, -self.vector.absent, self.is_float64)
+                put(self.falls[g], k, self.vector.absent, self.is_float64)
         for k in range(n):
             each = self.entries[k]
-            self._set(k, each.beta, (each.residual - middle(top[each.group], bottom[each.group])) / self.unit)
+            self._set(k, each.beta, (each.residual - middle(top[each.group], bottom[each.group])) * self.per_unit)
         self._advance(self.diagonal, self.diagonal, 0)
         return 1
 
@@ -127,17 +125,17 @@ cdef class PairSteps:
     cdef inline void _move_pair(
         self, Index i, Index j, double step, double up_to, double down_to, double rise, double fall
     ) noexcept nogil:
-        cdef double raised = self.entries[i].beta, lowered = self.entries[j].beta, epsilon = self.epsilon / self.unit
+        cdef double raised = self.entries[i].beta, lowered = self.entries[j].beta, epsilon = self.width
         cdef double slack = SNAP * max(step, fabs(raised), fabs(lowered))
         rise -= rise_offset(raised, self.entries[i].high, epsilon)
         fall -= fall_offset(lowered, self.entries[j].low, epsilon)
         self._set(i, up_to if raised + step >= up_to - slack else raised + step, rise)
         self._set(j, down_to if lowered - step <= down_to + slack else lowered - step, fall)
-        self._advance(self._row(i), self._row(j), step / self.unit)
+        self._advance(self._row(i), self._row(j), step * self.per_unit)
 
     cdef inline void _set(self, Index k, double beta, double residual) noexcept nogil:
         cdef Entry* entry = &self.entries[k]
-        cdef double absent = loops(self.is_float64).absent, epsilon = self.epsilon / self.unit
+        cdef double absent = self.vector.absent, epsilon = self.width
         cdef int g = entry.group
         entry.beta = beta
         put(self.rises[g], k, max(residual + rise_offset(beta, entry.high, epsilon), -absent), self.is_float64)
@@ -146,12 +144,12 @@ cdef class PairSteps:
     cdef inline void _advance(self, const char* first, const char* second, double step) noexcept nogil:
         cdef int g
         for g in range(self.n_groups):
-            self.extremes[g] = loops(self.is_float64).advance(
+            self.extremes[g] = self.vector.advance(
                 first, second, step, self.rises[g], self.falls[g], self.padded
             )
 
     cdef inline char* _row(self, Index i) noexcept nogil:
-        return at(self.working_set.kernel.data, i * self.working_set.stride, self.is_float64)
+        return at(self.working_set.kernel, i * self.working_set.stride, self.is_float64)
 
     cdef inline double _value(self, Index i, Index j) noexcept nogil:
         return get(self._row(i), j, self.is_float64)

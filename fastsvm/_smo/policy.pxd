@@ -43,7 +43,8 @@ cdef extern from *:
     const Index WORST_ONE_IN "16"
 
     # --- Pair steps. A working set's violation falls to these shares: more is wasted, since the variables
-    # outside will move its optimum, unless there are none. Cached columns make another round dearer.
+    # outside will move its optimum, unless there are none, and only float32 sets a limit. Cached
+    # columns make another round dearer.
     const double REDUCTION "0.25", CACHED_REDUCTION "0.15", WHOLE_REDUCTION "0.02"
     const Index STEPS_PER_VARIABLE "4"  # after which a new working set gains more than further steps
     # Steps for each variable that moved. Above these, the free variables are coupled, and then strongly.
@@ -131,8 +132,9 @@ cdef class Policy:
 
     cdef void reset(self, Traits matrix) noexcept nogil
     cdef Index n_new(self, const Scan* scan) noexcept nogil
+    cdef Index n_buckets(self, const Scan* scan) noexcept nogil
     cdef Index n_kept(self, const Scan* scan) noexcept nogil
-    cdef double reduction(self) noexcept nogil
+    cdef double reduction(self, bint has_all_variables) noexcept nogil
     cdef double relaxation(self) noexcept nogil
     cdef Index _limit(self) noexcept nogil
     cdef void after_active_set(self, WorkingSet working_set, double work) noexcept nogil

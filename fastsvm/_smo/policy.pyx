@@ -8,6 +8,7 @@ cimport cython
 from libc.math cimport INFINITY, log2, sqrt
 
 from .._native.costs cimport CACHED_VALUE_COST, FLOAT64_COST
+from .._native.loops cimport round_up
 from .._qp.slopes cimport is_free
 from .working_set cimport Entry
 
@@ -58,9 +59,15 @@ cdef class Policy:
             count = max(count, LEAST_NEW_ACTIVE_SET, scan.n_free // NEW_ONE_IN)
         return min(count, self._limit() // NEW_ONE_IN)
 
+    cdef Index n_buckets(self, const Scan* scan) noexcept nogil:
+        """A small problem's scan needs only the extremes."""
+        return 4 if self.matrix.is_small else round_up(self.n_new(scan), 8)
+
     cdef Index n_kept(self, const Scan* scan) noexcept nogil:
         """The free variables to take. Strongly coupled ones settle much sooner in one working set."""
         cdef Index n_new = self.n_new(scan), limit = self._limit()
+        if self.matrix.is_small:
+            return scan.n_active
         if not self.uses_active_set and self.steps_per_moved < STRONGLY_COUPLED:
             if self.matrix.has_all_columns:
                 return n_new
@@ -69,7 +76,9 @@ cdef class Policy:
             return max(scan.n_active - n_new, n_new)
         return min(max(n_new, scan.n_free), limit - n_new)
 
-    cdef double reduction(self) noexcept nogil:
+    cdef double reduction(self, bint has_all_variables) noexcept nogil:
+        if has_all_variables:
+            return 0 if self.matrix.is_small else WHOLE_REDUCTION
         return CACHED_REDUCTION if self.matrix.reads_memory and not self.matrix.has_all_columns else REDUCTION
 
     cdef double relaxation(self) noexcept nogil:

@@ -55,12 +55,12 @@ cdef class RemoteVariables(Variables):
         self.shards, self.pool, self.n_groups = shards, pool, 1
         self.traits = (<KernelMatrix>kernel_matrix(like, pool, 0)).traits
 
-    cdef int bind(self, problem, bint is_single) except -1:
-        assert is_single
+    cdef int bind(self, problem) except -1:
+        assert len(problem.ends) == 1
         self.problem = problem
         return 0
 
-    cdef double load(self, Index first, Index n) except -1 nogil:
+    cdef double load(self, Index number) except -1 nogil:
         with gil:
             self.shards.load(self.problem)
             return np.ptp(self.problem.target)
@@ -141,8 +141,9 @@ cdef class Shard:
 
     def load(self, problem):
         """Take up this shard's part of a problem, from β = 0."""
-        self.variables.bind(problem, False)
-        self.variables.load(0, len(problem.ids))
+        self.variables.bind(problem)
+        self.variables.forget()
+        self.variables.load(0)
 
     def use_columns(self, Rows rows not None, ids):
         """Column k is of the row ids[k] of `rows`. Only those that the next call needs must be right."""

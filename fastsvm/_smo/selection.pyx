@@ -14,8 +14,10 @@ from .policy cimport PLENTIFUL_SHARE, WORST_ONE_IN
 from .state cimport Variable
 from .working_set cimport Entry
 
-cdef Index VISITED_RUN = 16  # two cache lines of neighbouring rows
-cdef Index SAMPLED_ROWS = 16  # enough for the typical size of an error
+
+cdef enum:
+    VISITED_RUN = 16  # two cache lines of neighbouring rows
+    SAMPLED_ROWS = 16  # enough for the typical size of an error
 
 
 @cython.final
@@ -56,7 +58,7 @@ cdef class Selection:
         for side in range(2 * self.state.n_groups):
             loops(True).bucket_maxima(
                 self.state.gradient.residual.data(), -1 if side % 2 else 1,
-                self.state.fall_offsets[side // 2].data() if side % 2 else self.state.rise_offsets[side // 2].data(),
+                self.state.fall_offsets[side // 2] if side % 2 else self.state.rise_offsets[side // 2],
                 self.state.gradient.n_active, width, self.best_slopes.data() + side * width,
                 self.best_positions.data() + side * width,
             )
@@ -66,8 +68,9 @@ cdef class Selection:
         cdef int n_sides = 2 * self.state.n_groups, side
         self.positions.clear()
         if n <= n_kept + n_new:
+            self.positions.resize(n)
             for position in range(n):
-                self._choose(position)
+                self.positions[position] = position
             return self._describe(working_set)
         if n_kept <= n_new:  # violators take the places that free variables do not fill
             n_new += max(n_kept - self.state.n_free, 0)
@@ -128,7 +131,7 @@ cdef class Selection:
         cdef Index stride = <Index>(0.6180339887498949 * n) | 1
         cdef const double* residual = self.state.gradient.residual.data()
         cdef const double* offsets = (
-            self.state.fall_offsets[g].data() if side % 2 else self.state.rise_offsets[g].data()
+            self.state.fall_offsets[g] if side % 2 else self.state.rise_offsets[g]
         )
         position = self.cursor % n
         for _ in range(n // VISITED_RUN if are_plentiful else 0):
@@ -156,30 +159,32 @@ cdef class Selection:
 
     cdef int _describe(self, WorkingSet working_set) except -1 nogil:
         """Copy the chosen variables into the working set."""
-        cdef Index size = self.positions.size(), position, k
+        cdef Index size = self.positions.size(), position, k, count
         cdef Variable* variable
         cdef int is_float64
-        self.recent.clear()
-        for position in self.positions:
-            self.recent.push_back(self.state.order[position])
-        if self.state.matrix.traits.reads_memory:  # each column is then read from front to back
-            sort(self.positions.begin(), self.positions.end())
-        self.variables.clear()
-        working_set.entries.clear()
+        cdef Entry* entry
+        self.recent.resize(size)
+        for k in range(size):
+            self.recent[k] = self.state.order[self.positions[k]]
+        if self.state.matrix.traits.reads_memory and size < self.state.gradient.n_active:
+            sort(self.positions.begin(), self.positions.end())  # so that each column is read from front to back
+        self.variables.resize(size)
+        working_set.entries.resize(size)
         working_set.n_groups, working_set.epsilon = self.state.n_groups, self.state.epsilon
-        for position in self.positions:
-            self.is_chosen[position], k = False, self.state.order[position]
-            variable = &self.state.variables[k]
-            self.variables.push_back(k)
-            working_set.entries.push_back(Entry(
-                k, variable.beta, variable.beta, variable.low, variable.high, self.state.gradient.residual[position],
-                self.state.matrix.magnitude(position), variable.group,
-            ))
-        for is_float64 in range(2):
-            working_set.error_bound[is_float64] = 0
-            for k in range(SAMPLED_ROWS if size else 0):
-                position = self.positions[k * size // SAMPLED_ROWS]
-                working_set.error_bound[is_float64] += (
-                    self.state.matrix.error_bound(position, is_float64) / SAMPLED_ROWS
-                )
+        for k in range(size):
+            position, entry = self.positions[k], &working_set.entries[k]
+            self.is_chosen[position] = False
+            entry.variable = self.variables[k] = self.state.order[position]
+            variable = &self.state.variables[entry.variable]
+            entry.beta = entry.start = variable.beta
+            entry.low, entry.high, entry.group = variable.low, variable.high, variable.group
+            entry.residual = self.state.gradient.residual[position]
+            entry.magnitude = self.state.matrix.magnitude(position)
+        working_set.error_bound = [0, 0]
+        for is_float64 in range(not self.state.matrix.traits.has_float32, 2):
+            k = count = 0
+            while k < size:
+                working_set.error_bound[is_float64] += self.state.matrix.error_bound(self.positions[k], is_float64)
+                k, count = k + 1 + size // SAMPLED_ROWS, count + 1
+            working_set.error_bound[is_float64] /= max(count, 1)
         return self.state.matrix.pool.count_work(SELECTION_COST * size)

@@ -1,4 +1,3 @@
-from .._arrays import Array
 from .._native.pool import ThreadPool
 from .._qp.options import Options
 from .._qp.problem import Problem
@@ -14,9 +13,8 @@ class Solver:
         variables: Variables,
         problem: Problem,
         options: Options,
-        ends: Array,
         max_seconds: float,
         observer: Observer | None,
         has_primal: bool,
         objective_limit: float = ...,
-    ) -> tuple[Array, list[Result]]: ...
+    ) -> Result: ...

@@ -7,57 +7,47 @@ converged before every variable is active and the deciding residuals are recompu
 
 cimport cython
 from libc.math cimport INFINITY, isfinite
-from libc.string cimport memcpy
-from libcpp.vector cimport vector
+from libc.stdint cimport int64_t
 
 import numpy as np
 
 from .._kernel.matrix cimport Usage
 from .._native.costs cimport FLOAT64_COST
-from .._native.loops cimport Index, round_up
+from .._native.loops cimport Index
 from .._native.memory cimport address, doubles, indices
 from .._native.pool cimport ThreadPool, seconds_now
+from .._qp.report_row cimport (
+    CALLBACK, CONVERGED, MAX_ITER, MAX_TIME, PRECISION_LIMIT, RUNNING, STALLED, UNBOUNDED, Row, Status
+)
+from .._qp.runs cimport for_each_problem, run_start
 from .._qp.slopes cimport MAX_GROUPS
 from .._qp.spread cimport Spread
 from .._qp.totals cimport Totals, bias_within
 from .active_set cimport ActiveSet
+from .history cimport History, Moment
 from .pair_steps cimport PairSteps
 from .policy cimport (
     ACTIVE_SET_AIM, ALLOWANCE_DECAY, DISTORTED_SHARE, EXACT_FLOORS, FIRST_GAIN_CHECK, FLOAT32_ALLOWANCE,
     HARMLESS_ERROR, IDLE_MARGIN, IDLE_ROUNDS_PER_ATTEMPT, LEAST_FACTORISATIONS, MAX_IDLE_IN_FLOAT32,
     MAX_POLISHING_ROUNDS, OBJECTIVE_WORK_SHARE, ON_DEMAND_SHARE, PAIR_AIM, SLOW_STEPS, STEPS_PER_VARIABLE,
-    SUBSAMPLE_END, SUBSAMPLE_GOAL, SUBSAMPLE_MARGIN, SUBSAMPLE_ROUNDS, WHOLE_REDUCTION, WORK_PER_CALL,
-    WORK_PER_PRIMAL, Policy, active_set_work
+    SUBSAMPLE_END, SUBSAMPLE_GOAL, SUBSAMPLE_MARGIN, SUBSAMPLE_ROUNDS, WORK_PER_CALL, WORK_PER_PRIMAL, Policy,
+    active_set_work
 )
 from .stopping cimport StoppingRule
 from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Scan, Scope, Variables, Verification
 from .working_set cimport WorkingSet
 
-from .._qp.report import Report
+from .._qp.report import Report, Reports
+from .._qp.report_table import CODES, ROW
 from .._qp.result import Result
 
-cdef tuple STATUSES = (
-    "running", "converged", "max_iter", "max_time", "callback", "precision_limit", "stalled", "unbounded"
-)
 
-
-cdef enum Status:
-    RUNNING, CONVERGED, MAX_ITER, MAX_TIME, CALLBACK, PRECISION_LIMIT, STALLED, UNBOUNDED
-
-
-cdef struct Moment:  # a row of a history
-    double seconds, n_steps, violation, objective
-
-
-cdef struct Ending:  # what a `Result` needs of a problem besides its vectors
-    Status status
-    Index n_steps, history_end
-    double violation, dual, gap, seconds, tolerance, zero, work, noise, squared_norm
+cdef struct Ending:  # the numbers of a `Result`
     double biases[MAX_GROUPS]
-    Usage usage
+    double squared_norm, noise, tolerance, zero, work
 
 
-cdef Index HISTORY_ROWS = 512  # enough to plot
+cdef unsigned char SMO = CODES["smo"]
 
 
 @cython.final
@@ -68,12 +58,13 @@ cdef class Solver:
     cdef ActiveSet active_set
     cdef Policy policy
     cdef StoppingRule rule
+    cdef History history
     # Of the call.
     cdef Variables variables
     cdef object observer
     cdef double deadline, objective_limit
     cdef Index first_step, max_steps, least_subsampled
-    cdef bint shrinks, polishes, must_verify, has_primal
+    cdef bint shrinks, polishes, must_verify, has_primal, keeps_history
     # Of the problem in hand.
     cdef Status status
     cdef readonly Index n_steps
@@ -84,70 +75,49 @@ cdef class Solver:
     cdef bint is_float64, trusts_float32
     cdef bint is_shrunk_by_subsample
     cdef double unobserved_work, primal, primal_due
-    cdef vector[Moment] history  # of all the problems so far
-    cdef Index first_moment, history_step
 
     def __init__(self, ThreadPool pool not None, Index max_active_set):
         self.pool, self.working_set, self.policy = pool, WorkingSet(), Policy(max_active_set)
         self.pair_steps, self.active_set = PairSteps(self.working_set), ActiveSet(self.working_set, pool)
-        self.rule, self.unobserved_work = StoppingRule(self.working_set), INFINITY
+        self.rule, self.history, self.unobserved_work = StoppingRule(self.working_set), History(), INFINITY
 
     def solve(
-        self, Variables variables not None, problem, options, ends, double max_seconds, observer, bint has_primal,
+        self, Variables variables not None, problem, options, double max_seconds, observer, bint has_primal,
         double objective_limit=INFINITY,
     ):
-        """Solve each run of the problem's variables, up to the next of `ends`, as a problem of its own.
-
-        Returns all of β, and a `Result` for each problem. The time covers them all, and once `observer` has stopped one
-        the rest get none.
-        """
-        cdef Index n = len(problem.ids), n_problems = len(ends), first = 0, k
-        beta, residual, results = np.empty(n), np.empty(n), []
-        cdef const Index* end = indices(ends, n_problems)
+        """Solve the problems in turn. The time covers them all, and ends once `observer` has stopped one."""
+        cdef Index n = len(problem.ids), count = len(problem.ends), k
+        beta, residual, units = np.empty(n), np.empty(n), for_each_problem(problem.unit, count)
+        rows, endings = np.zeros(count, ROW), np.empty((count, sizeof(Ending) // 8))
+        cdef const Index* end = indices(problem.ends, count)
+        cdef const double* unit = doubles(units, count)
         cdef double* betas = doubles(beta, n)
         cdef double* residuals = doubles(residual, n)
-        cdef vector[Ending] endings
-        endings.resize(n_problems)
+        cdef Row* row = <Row*>address(rows)
+        cdef Ending* ending = <Ending*>address(endings)
         self._configure(problem, options)
         self.deadline, self.objective_limit, self.has_primal = seconds_now() + max_seconds, objective_limit, has_primal
         self.variables, self.observer = variables, observer
-        self.history.clear()
         try:
-            variables.bind(problem, n_problems == 1)
+            variables.bind(problem)
             with nogil:
-                for k in range(n_problems):
-                    self._start(first, end[k] - first)
+                for k in range(count):
+                    self.rule.unit = unit[k]
+                    self._start(k, end[k] - run_start(end, k))
                     self._run()
-                    self._end(&endings[k])
-                    variables.store(betas + first, residuals + first)
-                    first = end[k]
+                    self._end(row + k, ending + k)
+                    variables.store(betas + run_start(end, k), residuals + run_start(end, k))
         finally:
             self.variables = self.observer = None
-        history = np.empty((self.history.size(), 4))
-        memcpy(address(history), self.history.data(), history.nbytes)
-        for k in range(n_problems):
-            part = slice(end[k - 1] if k else 0, end[k])
-            moments = history[endings[k - 1].history_end if k else 0 : endings[k].history_end]
-            # The class's own constructor is written in Python, and would show with thousands of problems.
-            results.append(tuple.__new__(Result, (
-                beta[part], residual[part], (endings[k].biases[0], endings[k].biases[1]), endings[k].squared_norm,
-                self._report(&endings[k], moments), endings[k].noise, endings[k].tolerance, endings[k].zero,
-                endings[k].work, None,
-            )))
-        return beta, results
-
-    cdef _report(self, const Ending* found, history):
-        primal, gap = (found.dual + found.gap, found.gap) if self.has_primal else (None, None)
-        return Report(
-            STATUSES[found.status], "smo", found.n_steps, found.violation, primal, found.dual, gap, found.seconds,
-            <Index>found.usage.n_computed, <Index>found.usage.n_reused, <Index>found.usage.bytes_held, history,
-        )
+            reports = Reports(rows, self.history.take())
+        return Result(beta, residual, problem.ends, reports, endings[:, :2], *endings.T[2:], np.empty(count, object))
 
     cdef int _configure(self, problem, options) except -1:
         self.rule.tol = options.tol if options.is_rough else options.tol * problem.tol_share
-        self.rule.unit, self.rule.n_deviations = problem.unit, options.n_deviations
-        self.rule.is_relative, self.rule.sums_to_zero = problem.is_relative, problem.total == 0
+        self.rule.n_deviations, self.rule.is_relative = options.n_deviations, problem.is_relative
+        self.rule.sums_to_zero = isinstance(problem.total, float) and problem.total == 0
         self.first_step, self.max_steps = options.steps_done, options.max_iter
+        self.keeps_history = options.keeps_history
         self.shrinks, self.least_subsampled = options.shrinking, options.sizes.smo_subsample
         self.polishes, self.must_verify = options.polishes, options.verifies or options.polishes
         return 0
@@ -155,7 +125,7 @@ cdef class Solver:
     cdef int _run(self) except -1 nogil:
         self._start_from_subsample()
         while self.status == RUNNING:
-            if self.rule.violation <= self.rule.goal():
+            if self.rule.violation <= self.rule.goal() and not self._is_due_for_active_set():
                 self._confirm()
             elif self.is_shrunk_by_subsample and self.rule.violation < SUBSAMPLE_END * self.rule.scale:
                 self._unshrink()
@@ -170,6 +140,7 @@ cdef class Solver:
         cdef double work_before = self.policy.work, reduction
         if self.rule.is_polishing or self.rule.n_idle_rounds % IDLE_ROUNDS_PER_ATTEMPT == IDLE_ROUNDS_PER_ATTEMPT // 2:
             self.policy.uses_active_set = True
+        self.policy.uses_active_set |= self._is_due_for_active_set()
         cdef bint uses_active_set = self.policy.uses_active_set
         if uses_active_set and self.rule.float32_error() > HARMLESS_ERROR * self.rule.final_goal():
             self._verify()
@@ -181,7 +152,7 @@ cdef class Solver:
         if uses_active_set:
             self._solve_by_active_set(max_steps)
         else:
-            reduction = WHOLE_REDUCTION if size == scan.n_active else self.policy.reduction()
+            reduction = self.policy.reduction(size == scan.n_active)
             while True:
                 self.variables.compute_block(self.working_set, self.is_float64)
                 self.pair_steps.take(
@@ -220,7 +191,9 @@ cdef class Solver:
         cdef double budget = max(self.policy.work, LEAST_FACTORISATIONS * active_set_work(size))
         self.variables.compute_block(self.working_set, True)
         cdef double before = self.pool.work
-        self.active_set.solve(ACTIVE_SET_AIM * self.rule.final_goal(), budget, max_steps, self.deadline)
+        cdef bint is_final = self.polishing_rounds_left and self.variables.traits.is_small
+        cdef double goal = self.rule.floor() if is_final else self.rule.final_goal()
+        self.active_set.solve(ACTIVE_SET_AIM * goal, budget, max_steps, self.deadline)
         cdef double value_work = self.variables.traits.value_cost * size * (size + self.rule.scan.n_active)
         self.policy.after_active_set(self.working_set, self.pool.work - before + value_work)
         self.polishing_rounds_left -= self.rule.is_polishing
@@ -252,7 +225,9 @@ cdef class Solver:
     cdef int _shrink(self) except -1 nogil:
         cdef double[MAX_GROUPS] below, above
         cdef int g
-        if not self.shrinks or self.n_rounds == 0 or self.rule.scan.n_active <= 2 * self.policy.n_new(&self.rule.scan):
+        if not self.shrinks or self.variables.traits.is_small or self.n_rounds == 0:
+            return 0
+        if self.rule.scan.n_active <= 2 * self.policy.n_new(&self.rule.scan):
             return 0
         for g in range(self.variables.n_groups):
             below[g] = self.rule.centre(g) - IDLE_MARGIN * self.rule.violation
@@ -267,7 +242,7 @@ cdef class Solver:
         return self._scan()
 
     cdef int _scan(self) except -1 nogil:
-        self.variables.scan(round_up(self.policy.n_new(&self.rule.scan), 8), &self.rule.scan)
+        self.variables.scan(self.policy.n_buckets(&self.rule.scan), &self.rule.scan)
         self.rule.adopt_scan(self.variables.n_groups)
         return 0
 
@@ -283,12 +258,10 @@ cdef class Solver:
         if self.rule.violation > max(self.rule.goal(), self.rule.tolerance()):
             return 0
         self._verify()
-        if self.rule.scaled_tol < self.rule.tol:
+        if self.rule.scaled_tol < self.rule.tol and not self.variables.traits.is_small:
             self._measure_scale()
         if self.rule.is_met():
-            self.rule.is_polishing = (
-                self.polishing_rounds_left > 0 and self.rule.violation > EXACT_FLOORS * self.rule.floor()
-            )
+            self.rule.is_polishing = self._may_polish()
             self.status = RUNNING if self.rule.is_polishing else CONVERGED
             return 0
         self.rule.count_verification()
@@ -298,6 +271,13 @@ cdef class Solver:
         if self.rule.violation <= self.rule.final_goal():
             self.status = CONVERGED if self.rule.keeps_promise() else PRECISION_LIMIT
         return 0
+
+    cdef inline bint _is_due_for_active_set(self) noexcept nogil:
+        """A small problem that is to end with that method turns to it after one round."""
+        return self.variables.traits.is_small and self.n_rounds == 1 and self._may_polish()
+
+    cdef inline bint _may_polish(self) noexcept nogil:
+        return self.polishing_rounds_left > 0 and self.rule.violation > EXACT_FLOORS * self.rule.floor()
 
     cdef int _measure_scale(self) except -1 nogil:
         cdef Spread sums
@@ -328,7 +308,9 @@ cdef class Solver:
         """End the polishing or the problem if it must end. Returns whether either did."""
         # Unshrinking is still to come, and takes its share of the time.
         cdef double slowdown = 1 + self.rule.scan.backlog / (self.rule.scan.work - self.first_work + 1)
-        cdef double finished_at = self.started + (seconds_now() - self.started) * slowdown
+        cdef double finished_at = 0
+        if self.deadline < INFINITY:
+            finished_at = self.started + (seconds_now() - self.started) * slowdown
         cdef bint has_stalled = self.rule.has_stalled()
         if self.rule.is_polishing and (has_stalled or self.polishing_rounds_left == 0):
             self.rule.is_polishing = self.policy.uses_active_set = False
@@ -360,33 +342,37 @@ cdef class Solver:
 
     cdef int _is_cycling(self) except -1 nogil:
         """Asked at each doubling of the rounds, and only where the objective has no float32 error."""
+        cdef Row row
         cdef Ending found
         if self.variables.traits.has_float32 or self.n_rounds < FIRST_GAIN_CHECK or self.n_rounds & (self.n_rounds - 1):
             return False
         self._unshrink()
-        self._sum_objectives(&found)
-        return self.rule.is_cycling(found.dual)
+        self._sum_objectives(&row, &found)
+        return self.rule.is_cycling(row.dual)
 
     cdef int _observe(self) except -1 with gil:
         """Give the observer a report, whose primal objective may be that of an earlier round."""
+        cdef Row row
         cdef Ending found
         cdef double dual = self.rule.objective
         if self.work >= self.primal_due:
-            self._sum_objectives(&found)
-            self.primal = found.dual + found.gap
+            self._sum_objectives(&row, &found)
+            self.primal = row.dual + row.gap
             self.primal_due = self.work + WORK_PER_PRIMAL * (self.rule.scan.n_active + self.rule.scan.n_shrunk)
-        self._count_usage(&found.usage)
-        found.status, found.n_steps, found.violation = RUNNING, self.n_steps, self.rule.violation
-        found.dual, found.gap, found.seconds = dual, max(self.primal - dual, 0), seconds_now() - self.started
-        self.unobserved_work = 0
-        return bool(self.observer(self._report(&found, None)))
+        self._count_usage(&row)
+        self.unobserved_work, row.gap = 0, max(self.primal - dual, 0)
+        primal, gap = (dual + row.gap, row.gap) if self.has_primal else (None, None)
+        return bool(self.observer(Report(
+            "running", "smo", self.n_steps, self.rule.violation, primal, dual, gap, seconds_now() - self.started,
+            row.n_computed, row.n_reused, row.bytes_held,
+        )))
 
-    cdef int _start(self, Index first, Index n) except -1 nogil:
+    cdef int _start(self, Index number, Index n) except -1 nogil:
         cdef Totals totals
         cdef double[MAX_GROUPS] biases = [0, 0]
         self.status, self.started, self.n_steps, self.n_rounds = RUNNING, seconds_now(), self.first_step, 0
         self.variables.usage(&self.first_usage)
-        cdef double target_range = self.variables.load(first, n)
+        cdef double target_range = self.variables.load(number)
         self.trusts_float32, self.verifies = self.variables.traits.has_float32, self.must_verify
         self.is_float64, self.is_shrunk_by_subsample = not self.trusts_float32, False
         self.polishing_rounds_left = MAX_POLISHING_ROUNDS if self.polishes else 0
@@ -401,46 +387,35 @@ cdef class Solver:
             self.rule.objective = totals.linear - 0.5 * totals.quadratic
         self.rule.checked_objective, self.primal_due = self.rule.objective, 0
         self.work = self.variables.traits.value_cost * n * self.rule.scan.n_support
-        self.first_moment, self.history_step = self.history.size(), 1
-        return self._record_moment()
+        return self.history.begin(self._moment()) if self.keeps_history else 0
 
     cdef int _count_round(self, double work) except -1 nogil:
-        cdef Index k
         self.n_rounds += 1
         self.n_steps += self.working_set.n_steps
         self.work += work
         self.unobserved_work += work
         self.rule.count_round(self.working_set.gain)
-        # The history keeps evenly spaced rounds, and thins them whenever there are too many.
-        if self.n_rounds % self.history_step == 0:
-            self._record_moment()
-        if <Index>self.history.size() - self.first_moment == HISTORY_ROWS:
-            for k in range(HISTORY_ROWS // 2):
-                self.history[self.first_moment + k] = self.history[self.first_moment + 2 * k]
-            self.history.resize(self.first_moment + HISTORY_ROWS // 2)
-            self.history_step *= 2
-        return 0
+        return self.history.add_round(self.n_rounds, self._moment()) if self.keeps_history else 0
 
-    cdef int _record_moment(self) except -1 nogil:
-        self.history.push_back(
-            Moment(seconds_now() - self.started, self.n_steps, self.rule.violation, self.rule.objective)
-        )
-        return 0
+    cdef inline Moment _moment(self) noexcept nogil:
+        return Moment(seconds_now() - self.started, self.n_steps, self.rule.violation, self.rule.objective)
 
-    cdef int _end(self, Ending* out) except -1 nogil:
+    cdef int _end(self, Row* row, Ending* out) except -1 nogil:
         cdef bint is_zero = self.status == CONVERGED and self.rule.score_size <= self.rule.zero_size
-        self._sum_objectives(out)
-        self._count_usage(&out.usage)
-        self._record_moment()
-        if self.status == CONVERGED and not isfinite(out.dual + out.biases[0]):
+        cdef Moment moment = self._moment()
+        self._sum_objectives(row, out)
+        self._count_usage(row)
+        if self.status == CONVERGED and not isfinite(row.dual + out.biases[0]):
             self.status = PRECISION_LIMIT  # NaN passes every comparison unseen
-        out.status, out.n_steps, out.violation = self.status, self.n_steps, self.rule.violation
-        out.seconds, out.history_end = self.history.back().seconds, self.history.size()
+        row.status, row.method, row.n_steps, row.violation = self.status, SMO, self.n_steps, self.rule.violation
+        row.has_primal = row.has_gap = self.has_primal
+        row.primal, row.gap = row.dual + row.gap if self.has_primal else 0, row.gap if self.has_primal else 0
+        row.seconds, row.n_moments = moment.seconds, self.history.end(moment) if self.keeps_history else -1
         out.tolerance, out.zero = self.rule.tolerance(), self.rule.zero_size if is_zero else 0
         out.work, out.noise = self.work, self.rule.noise
         return 0
 
-    cdef int _sum_objectives(self, Ending* out) except -1 nogil:
+    cdef int _sum_objectives(self, Row* row, Ending* out) except -1 nogil:
         """The biases, βᵀKβ, the dual objective and the gap. Shrunk rows count as they last were."""
         cdef Totals totals
         cdef int g
@@ -449,12 +424,13 @@ cdef class Solver:
         for g in range(self.variables.n_groups):
             out.biases[g] = bias_within(&totals, g, self.rule.scan.top[g], self.rule.scan.bottom[g])
         self.variables.total(out.biases, &totals)
-        out.dual = self.rule.objective if self.rule.scan.n_shrunk else totals.linear - 0.5 * totals.quadratic
-        out.squared_norm, out.gap = totals.quadratic, max(totals.gap, 0)
+        row.dual = self.rule.objective if self.rule.scan.n_shrunk else totals.linear - 0.5 * totals.quadratic
+        out.squared_norm, row.gap = totals.quadratic, max(totals.gap, 0)
         return 0
 
-    cdef int _count_usage(self, Usage* out) except -1 nogil:
-        self.variables.usage(out)
-        out.n_computed -= self.first_usage.n_computed
-        out.n_reused -= self.first_usage.n_reused
+    cdef int _count_usage(self, Row* row) except -1 nogil:
+        cdef Usage usage
+        self.variables.usage(&usage)
+        row.n_computed = <int64_t>(usage.n_computed - self.first_usage.n_computed)
+        row.n_reused, row.bytes_held = <int64_t>(usage.n_reused - self.first_usage.n_reused), <int64_t>usage.bytes_held
         return 0

@@ -38,11 +38,13 @@ cdef class State:
     # By position. A rise or fall is the residual plus an offset, which is infinite where a bound bars the
     # move or the variable is in another group.
     cdef vector[Index] order
-    cdef vector[double] rise_offsets[MAX_GROUPS]
-    cdef vector[double] fall_offsets[MAX_GROUPS]  # negated, so that both are maximised
+    cdef vector[double] offsets  # holds the next two, since Cython never frees an array of vectors
+    cdef double* rise_offsets[MAX_GROUPS]
+    cdef double* fall_offsets[MAX_GROUPS]  # negated, so that both are maximised
 
     cdef double load(self, Vectors problem, Index n, bint resumes) except -1 nogil
     cdef int _move_to(self, const double* start, double scale) except -1 nogil
+    cdef int recompute(self) except -1 nogil
     cdef void set_beta(self, Index variable, double beta) noexcept nogil
     cdef void _set_offsets(self, Variable* variable) noexcept nogil
     cdef int swap(self, Index front, Index back) except -1 nogil

@@ -59,26 +59,36 @@ cdef class State:
                 n_unlike += fabs(start[k] - factor * self.variables[k].beta) > 4 * DBL_EPSILON * fabs(start[k])
         self.gradient.scale(factor if n_unlike < n_nonzero else 0)
 
+        self.offsets.clear()
+        self.offsets.resize(2 * self.n_groups * n, -INFINITY)
         for g in range(self.n_groups):
-            self.rise_offsets[g].clear()
-            self.rise_offsets[g].resize(n, -INFINITY)
-            self.fall_offsets[g].clear()
-            self.fall_offsets[g].resize(n, -INFINITY)
+            self.rise_offsets[g] = self.offsets.data() + 2 * g * n
+            self.fall_offsets[g] = self.rise_offsets[g] + n
         self.n_free, self.n_support, self.size_squared = 0, 0, 0
         for k in range(n):
             beta = self.variables[k].beta = start[k] if start else 0
             residual[self.variables[k].position] += self.variables[k].target
             self.n_free += is_free(beta, self.variables[k].low, self.variables[k].high, self.epsilon)
             self._set_offsets(&self.variables[k])
-            if fabs(beta - self.gradient.weights[k]) > 4 * DBL_EPSILON * fabs(beta):
+            if not self.matrix.traits.is_small and fabs(beta - self.gradient.weights[k]) > 4 * DBL_EPSILON * fabs(beta):
                 self.gradient.set_weight(k, beta)
             self.gradient.weights[k] = beta
             if beta != 0:
                 self.n_support += 1
                 self.size_squared += (beta * self.matrix.magnitude(self.variables[k].position)) ** 2
         self.unverified_squared = self.size_squared
+        if self.matrix.traits.is_small:
+            return self.gradient.subtract_all()
         cdef double allowance = FLOAT32_ALLOWANCE * scale if scale > 0 else UNSCALED_ALLOWANCE * sqrt(self.size_squared)
         return self.gradient.update(self.gradient.needs_float64(0, n, allowance))
+
+    cdef int recompute(self) except -1 nogil:
+        """For a small problem, this costs little more than an update, and leaves nothing to verify."""
+        cdef Variable* each = self.variables.data()
+        cdef Index k
+        for k in range(self.gradient.n):
+            self.gradient.residual[k], self.gradient.weights[k] = each[k].target, each[k].beta
+        return self.gradient.subtract_all()
 
     cdef inline void _set_offsets(self, Variable* variable) noexcept nogil:
         self.rise_offsets[variable.group][variable.position] = rise_offset(variable.beta, variable.high, self.epsilon)
@@ -104,18 +114,20 @@ cdef class State:
         return self.gradient.swap(a, b)
 
     cdef void total(self, const double* biases, Totals* out) noexcept nogil:
-        cdef Variable* each
-        cdef Index k
-        cdef double largest = 0
-        memset(out, 0, sizeof(Totals))
-        for k in range(<Index>self.variables.size()):
-            largest = max(largest, fabs(self.variables[k].beta))
-        for k in range(<Index>self.variables.size()):
-            each = &self.variables[k]
+        cdef const Variable* each = self.variables.data()
+        cdef const double* residual = self.gradient.residual.data()
+        cdef Index n = self.variables.size(), k
+        cdef double largest = 0, epsilon = self.epsilon
+        cdef Totals sums
+        memset(&sums, 0, sizeof(Totals))
+        for k in range(n):
+            largest = max(largest, fabs(each[k].beta))
+        for k in range(n):
             add_variable(
-                out, each.group, each.beta, each.low, each.high, each.target,
-                self.gradient.residual[each.position], self.epsilon, biases[each.group], largest,
+                &sums, each[k].group, each[k].beta, each[k].low, each[k].high, each[k].target,
+                residual[each[k].position], epsilon, biases[each[k].group], largest,
             )
+        out[0] = sums
 
     cdef Spread spread(self, double centre) noexcept nogil:
         cdef Spread sums = Spread(0, 0, 0, 0, 0, 0)

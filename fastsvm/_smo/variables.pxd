@@ -30,8 +30,8 @@ cdef class Variables:
     cdef Traits traits
     cdef int n_groups
 
-    cdef int bind(self, problem, bint is_single) except -1
-    cdef double load(self, Index first, Index n) except -1 nogil
+    cdef int bind(self, problem) except -1
+    cdef double load(self, Index number) except -1 nogil
     cdef int store(self, double* beta, double* residual) except -1 nogil
     cdef int usage(self, Usage* out) except -1 nogil
     cdef int scan(self, Index n_buckets, Scan* out) except -1 nogil

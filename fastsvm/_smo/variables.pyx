@@ -1,11 +1,11 @@
 """What the solver asks of a problem's variables, which are in this process or spread over a cluster."""
 
 cdef class Variables:
-    cdef int bind(self, problem, bint is_single) except -1:
+    cdef int bind(self, problem) except -1:
         """Take a `Problem`, whose vectors hold one problem or several in a row."""
 
-    cdef double load(self, Index first, Index n) except -1 nogil:
-        """Move to the start of the problem in this part of the vectors. Returns its targets' range."""
+    cdef double load(self, Index number) except -1 nogil:
+        """Move to the start of one of the problems, which come in their order. Returns its targets' range."""
 
     cdef int store(self, double* beta, double* residual) except -1 nogil:
         """Write out the solution, in the problem's order."""

@@ -38,7 +38,8 @@ cdef class Verifier:
         out.noise = 0
         # Most rows are further from the extremes than any error reaches, and need no estimate of their own.
         cdef double reach = INFINITY
-        if scope != EVERY_ROW:  # an error bound is at least four roundings of the row's magnitude
+        if scope != EVERY_ROW and not self.matrix.traits.is_small:
+            # An error bound is at least four roundings of the row's magnitude.
             reach = self.gradient.largest_error() + (size + 0.25 * sum_error) * self.matrix.largest_error_bound(True)
         for position in range(self.gradient.n_active):
             clearance, residual = INFINITY, self.gradient.residual[position]

@@ -22,7 +22,8 @@ cdef class WorkingSet:
     cdef double epsilon
     cdef double error_bound[2]  # its rows' typical one, in float32 and in float64
     # Its block of the kernel matrix.
-    cdef Buffer kernel
+    cdef char* kernel
+    cdef Buffer memory  # which holds it, unless the matrix does
     cdef Index stride
     cdef bint is_float64
     cdef bint may_wait  # whether so few variables are likely to move that only their rows should be computed
@@ -35,6 +36,7 @@ cdef class WorkingSet:
     cdef int compute_block(
         self, KernelMatrix matrix, const Index* positions, const Index* variables, bint is_float64
     ) except -1 nogil
+    cdef int require_row(self, Index row) except -1 nogil
     cdef double step_work(self) noexcept nogil
     cdef void undo(self) noexcept nogil
     cdef double distance(self) noexcept nogil

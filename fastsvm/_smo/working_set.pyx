@@ -4,13 +4,12 @@ cimport cython
 from libc.math cimport sqrt
 
 from .._native.costs cimport STEP_COST, STEP_VARIABLE_COST
-from .._native.loops cimport loops
 
 
 @cython.final
 cdef class WorkingSet:
     def __cinit__(self):
-        self.kernel = Buffer()
+        self.memory = Buffer()
 
     cdef int compute_block(
         self, KernelMatrix matrix, const Index* positions, const Index* variables, bint is_float64
@@ -18,9 +17,15 @@ cdef class WorkingSet:
         cdef Index n = self.entries.size()
         self.is_float64, self.stride, self.matrix = is_float64, matrix.block_stride(n, is_float64), <void*>matrix
         self.is_missing.clear()
-        cdef char* out = self.kernel.reserve(n * self.stride * loops(is_float64).itemsize)
-        if matrix.block(positions, variables, n, is_float64, self.may_wait, out):
+        self.kernel = matrix.block_memory(n, is_float64, self.memory)
+        if matrix.block(positions, variables, n, is_float64, self.may_wait, self.kernel):
             self.is_missing.resize(n, True)
+        return 0
+
+    cdef int require_row(self, Index row) except -1 nogil:
+        if not self.is_missing.empty() and self.is_missing[row]:
+            self.is_missing[row] = False
+            (<KernelMatrix>self.matrix).block_row(row)
         return 0
 
     cdef double step_work(self) noexcept nogil:

@@ -1,6 +1,5 @@
 """Where problems are solved: what the backend in this process and the one on a cluster share."""
 
-import copy
 import math
 import sys
 from abc import ABC, abstractmethod
@@ -9,14 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import Array, scatter
+from .._arrays import Array, Matrix, csr, dot, scatter
 from .._kernel.kernel import Kernel
 from .._kernel.packing import Packed
-from .._native.blas import serial_blas
+from .._native.blas import BlasLimit
 from .._native.pool import ThreadPool
+from .._qp.feasibility import continued
 from .._qp.options import Options
-from .._qp.problem import Problem
-from .._qp.result import Result
+from .._qp.problem import Problem, scattered_runs
+from .._qp.result import Result, joined
+from .._qp.runs import run_lengths
 from .._smo.solver import Solver
 from .._smo.variables import Variables
 from .hard_margin import checked_hard_problem, hard_result
@@ -26,7 +27,13 @@ _GUESSING_ROWS = 128  # enough to tell the rows near the boundary from those far
 # Past this Σα times a kernel value, rounding moves a residual by about 0.1% of the margin.
 _RESOLVABLE = 1e-4 / sys.float_info.epsilon
 _UNRESOLVED_SHARE = 0.05  # of the targets' range: a stall above it means that there is no margin
+# A model may leave w to its support vectors if that moves a score by under this share of `tol`.
+_IMPLICIT_ERROR = 1e-6
+# No one plots more lines than this, and their histories would outweigh the model.
+_MOST_HISTORIES = 1000
 FAILURES = ("precision_limit", "stalled")
+
+Method = Callable[[Problem], Result]
 
 
 class Backend(ABC):
@@ -41,25 +48,37 @@ class Backend(ABC):
 
     def __init__(self, n_rows: int, kernel: Kernel, options: Options, monitor: Monitor) -> None:
         self.n_rows, self.kernel, self.monitor = n_rows, kernel, monitor
-        self.options = options._replace(polishes=n_rows <= options.sizes.exact)
+        is_small = n_rows <= options.sizes.exact
+        self.options = options._replace(polishes=is_small)
         self.pool = ThreadPool(options.n_threads, monitor.heartbeat)
+        # NumPy's products go to BLAS too, but those of so few rows are too short for its threads.
+        self.blas_limit = BlasLimit(self.pool, is_small and not kernel.type.is_callable)
 
     def __enter__(self) -> Self:
-        serial_blas.__enter__()
+        self.blas_limit.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.release()
-        serial_blas.__exit__()
+        self.blas_limit.__exit__()
 
     def release(self) -> None:
         """Give up the threads and any cache, until they are needed again."""
         self.pool.stop_threads()
 
+    def for_models_of(self, n_problems: int) -> Self:
+        """The backend for models with so many problems each."""
+        options = self.options
+        if n_problems <= options.sizes.exact_problems:
+            return self
+        return self.variant(
+            options._replace(polishes=False, keeps_history=n_problems <= _MOST_HISTORIES)
+        )
+
     def variant(self, options: Options, monitor: Monitor | None = None) -> Self:
         """The same rows, threads and cache, with another tolerance or other limits."""
-        variant = copy.copy(self)
-        variant.options, variant.monitor = options, monitor or self.monitor
+        variant = object.__new__(type(self))
+        vars(variant).update(vars(self), options=options, monitor=monitor or self.monitor)
         return variant
 
     @abstractmethod
@@ -84,6 +103,21 @@ class Backend(ABC):
     def _smo(self, n_rows: int) -> tuple[Solver, Variables]:
         """The solver, and the variables on which it solves a problem of this size."""
 
+    def share_matrix(self, ids: Array, sizes: Array, n_uses: int = 1) -> int:
+        """Announce problems of these sizes, among rows that come in the order of `ids`.
+
+        Returns the number of kernel values that were computed for them to share.
+        """
+        return 0
+
+    def expected_work(self, sizes: Array) -> Array:
+        """Rough nominal nanoseconds for problems of these sizes, by which to schedule them."""
+        return np.full(len(sizes), math.inf)
+
+    def as_row(self, w: Array, is_dense: bool = False) -> Matrix:
+        """What `combine` gave, as a row like the user's."""
+        return csr(w[None]) if self.is_sparse and not is_dense else w[None]
+
     def solve(self, problem: Problem) -> Result:
         """Solve within the fit's limits. Raises NotSeparableError for an unbounded problem."""
         if problem.is_hard:
@@ -91,26 +125,27 @@ class Backend(ABC):
         result = self._method_for(problem)(problem)
         if problem.is_hard:
             result = hard_result(problem, result, self.n_rows, self._squared_norm)
-        if result.report.status == "imprecise_alpha" and not result.shows_optimum(self.options.tol):
-            return result.reporting(status="precision_limit")
-        return self._with_cause(result)
+        if self.kernel.type.is_linear and (are := result.reports.have("imprecise_alpha")).any():
+            is_unproved = are & ~result.shows_optimum(self.options.tol)
+            result = result.reporting(is_unproved, status="precision_limit")
+        if self.monitor.stopped:  # a callback causes "max_time" by leaving no time
+            return result.reporting(result.reports.have("max_time"), status="callback")
+        return result
 
-    def _method_for(self, problem: Problem) -> Callable[[Problem], Result]:
-        return self._solve_by_smo
+    @abstractmethod
+    def _method_for(self, problem: Problem) -> Method:
+        """What solves these problems."""
 
     def _solve_by_smo(self, problem: Problem) -> Result:
-        (solver, variables), monitor = self._smo(len(problem.ids)), self.monitor
+        (solver, variables), monitor = self._smo(int(problem.ends[0])), self.monitor
         boxed, ceiling = self._boxed(problem) if problem.is_hard else (problem, math.inf)
         has_primal = self.kernel.is_semidefinite and not problem.is_hard
-        ends = np.array([len(problem.ids)], np.intp)
         limits = monitor.seconds_left(), monitor.observer
-        _, (result,) = solver.solve(
-            variables, boxed, self.options, ends, *limits, has_primal, ceiling
-        )
-        if problem.is_hard and _is_unbounded(problem, result, ceiling):
-            result = result.reporting(status="unbounded")
+        result = solver.solve(variables, boxed, self.options, *limits, has_primal, ceiling)
+        if problem.is_hard:
+            result = result.reporting(_are_unbounded(problem, result, ceiling), status="unbounded")
         if self.kernel.type.is_linear:
-            return self._with_weights(problem, result)
+            return self._unshifted(problem, result)
         return result.without_noise(problem)
 
     def _boxed(self, problem: Problem) -> tuple[Problem, float]:
@@ -121,39 +156,57 @@ class Backend(ABC):
         boxed = problem._replace(low=problem.low.clip(-box), high=problem.high.clip(max=box))
         return boxed, resolvable * unit**2
 
-    def _with_weights(self, problem: Problem, result: Result) -> Result:
-        """SMO's result under the linear kernel, with w and for the unshifted rows."""
-        (_, largest, shift), beta = self.packed(), result.beta
+    def _unshifted(self, problem: Problem, result: Result) -> Result:
+        """SMO's result under the linear kernel, for the user's rows, with w where needed."""
+        (_, largest, shift), beta, epsilon = self.packed(), result.beta, sys.float_info.epsilon
         assert shift is not None
         # Recomputing w with another shift adds rounding error, and an error from Σβ ≠ 0.
-        radius, leftover = math.sqrt(largest), 0.0 if problem.total else abs(float(beta.sum()))
-        rounding = sys.float_info.epsilon * math.sqrt((beta @ beta) * (shift @ shift))
-        noise = result.noise + 2 * radius * (
-            rounding + leftover * (math.sqrt(shift @ shift) + radius)
+        radius, distance, squares = (
+            math.sqrt(largest),
+            math.sqrt(dot(shift, shift)),
+            problem.sums(beta**2),
         )
-        result = result._replace(weights=self.combine(problem.ids, beta), noise=noise)
-        unit = (result.biases[1] - result.biases[0]) / 2 if problem.is_relative else 1.0
-        is_imprecise = result.report.violation + noise > self.options.tol * unit
-        if is_imprecise and result.report.converged and not self.options.is_rough:
-            result = result.reporting(status="imprecise_alpha")
-        return result.without_noise(problem).unshifted(shift)
+        leftover = np.abs(problem.sums(beta)) * (problem.total == 0)
+        rounding = epsilon * distance * np.sqrt(squares)
+        noise = result.noise + 2 * radius * (rounding + leftover * (distance + radius))
+        unit = (result.biases[:, 1] - result.biases[:, 0]) / 2 if problem.is_relative else 1.0
+        is_imprecise = result.reports.rows["violation"] + noise > self.options.tol * unit
+        if not self.options.is_rough and is_imprecise.any():
+            is_imprecise &= result.reports.have("converged")
+            result = result.reporting(is_imprecise, status="imprecise_alpha")
 
-    def _with_cause(self, result: Result) -> Result:
-        """Report "callback" where a callback caused "max_time" by leaving no time."""
-        is_cut = result.report.status == "max_time" and self.monitor.stopped
-        return result.reporting(status="callback") if is_cut else result
+        levels, weights = self.levels(), result.weights.copy()
+        offsets, error = np.zeros(len(noise)), math.inf
+        if levels is not None:
+            offsets = problem.sums(beta * levels.take(problem.ids))
+            error = (epsilon * np.sqrt(squares * problem.sizes) + leftover) * (
+                distance + radius
+            ) ** 2
+        for k in ((error > _IMPLICIT_ERROR * result.tolerance) & (result.zero == 0)).nonzero()[0]:
+            run = slice(problem.ends[k - 1] if k else 0, problem.ends[k])
+            weights[k] = self.combine(problem.ids[run], beta[run])
+            offsets[k] = dot(shift, weights[k])
+        result = result._replace(weights=weights, noise=noise).without_noise(problem)
+        return result.unshifted(problem, offsets * (result.zero == 0))
+
+    def levels(self) -> Array | None:
+        """Under the linear kernel: each shifted row's product with the shift, if it is known."""
+        return None
 
     def largest_value(self) -> float:
         """A bound on the kernel's values."""
         return self.packed().largest_value
 
-    def rough_scores(self, ids: Array, coefficients: Array) -> Array:
-        """A cheap estimate of K @ coefficients, up to scale, by which to guess support vectors."""
-        if len(ids) < self.options.sizes.guessed_support:
-            return scatter(len(ids))
-        sums, count = np.cumsum(np.abs(coefficients)), _GUESSING_ROWS
-        drawn = sums.searchsorted((np.arange(count) + scatter(count)) * sums[-1] / count)
-        return self.matvec(ids, ids[drawn], np.sign(coefficients[drawn]), is_float64=False)
+    def rough_scores(self, ids: Array, ends: Array, coefficients: Array) -> Array:
+        """A cheap estimate of K @ coefficients in each run, by which to guess support vectors."""
+        scores, count = scattered_runs(ends), _GUESSING_ROWS
+        for k in (run_lengths(ends) >= self.options.sizes.guessed_support).nonzero()[0]:
+            run = slice(ends[k - 1] if k else 0, ends[k])
+            own, signed = ids[run], coefficients[run]
+            sums = np.cumsum(np.abs(signed))
+            drawn = sums.searchsorted((np.arange(count) + scatter(count)) * sums[-1] / count)
+            scores[run] = self.matvec(own, own[drawn], np.sign(signed[drawn]), is_float64=False)
+        return scores
 
     def _squared_norm(self, ids: Array, beta: Array) -> float:
         """βᵀKβ in float64, for a β that sums to zero."""
@@ -163,7 +216,19 @@ class Backend(ABC):
         return max(float((beta * self.matvec(ids, ids, beta)).sum()), rounding * float(beta @ beta))
 
 
-def _is_unbounded(problem: Problem, result: Result, objective_limit: float) -> bool:
-    report = result.report
-    is_far = report.violation + result.noise > _UNRESOLVED_SHARE * np.ptp(problem.target)
-    return report.dual >= objective_limit or (report.status in FAILURES and bool(is_far))
+def one_by_one(method: Method, problem: Problem) -> Result:
+    """Solve many problems by a method that takes one."""
+    results: list[Result] = []
+    last = problem
+    for number in range(len(problem.ends)):
+        one = problem.single(number)
+        if number and one.growth:
+            one = one._replace(start=continued(last, results[-1].beta, one, one.growth))
+        results.append(method(last := one._replace(growth=0.0)))
+    return joined(results)
+
+
+def _are_unbounded(problem: Problem, result: Result, objective_limit: float) -> Array:
+    rows, has_failed = result.reports.rows, result.reports.have(*FAILURES)
+    is_far = rows["violation"] + result.noise > _UNRESOLVED_SHARE * np.ptp(problem.target)
+    return (rows["dual"] >= objective_limit) | (has_failed & is_far)

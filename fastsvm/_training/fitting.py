@@ -1,123 +1,73 @@
-"""Builds each of a model's problems, has the backend solve it, and keeps the support."""
+"""Builds a model's problems in batches, has the backend solve them, and keeps the support."""
 
-import math
-from collections.abc import Sequence
 from functools import partial
-from itertools import groupby, pairwise
+from typing import Any
 
 import numpy as np
 
 from .._arrays import Array
 from .._qp.problem import Problem
-from .._qp.report import Report, combine_reports
+from .._qp.report import Report
 from .._qp.result import Result
 from .backend import Backend
-from .calibration import calibrate
-from .fit import Fit, support_of
-from .formulations import Formulation
-from .local import LocalBackend
-from .one_vs_one import OneVsOne
+from .calibration import N_FOLDS, calibrate
+from .fit import Collector, Fits, not_begun, support_of
 from .problems import Problems
-from .scheduling import Job, run_jobs
+from .scheduling import Job, batches, run_jobs
 from .stopping import with_samples
 
-_CALL_ROWS = 50  # even an empty problem costs as much as one of this many rows
+
+def fit_problems(backend: Backend, problems: Problems) -> tuple[Any, Report]:
+    """The model, and the report on all its problems."""
+    sizes = problems.sizes
+    backend.monitor.expect(len(sizes))
+    backend, n_shared = backend.for_models_of(len(sizes)), 0
+    if len(sizes) > 1:
+        n_uses = 1 if problems.folds is None else 1 + N_FOLDS
+        n_shared = backend.share_matrix(problems.pairs.members, sizes, n_uses)
+    solved = solve_problems(backend, problems, np.arange(len(sizes)))
+    if n_shared:
+        solved.reports.rows["kernel_values"][0] += n_shared
+    fits = with_samples(backend, problems, solved, solve_problems)
+    model = problems.model(backend, fits, None if fits is solved else solved)
+    return model, fits.reports.total(backend.monitor.seconds())
 
 
-def fit_problems(backend: Backend, problems: Problems) -> tuple[list[Fit], Report]:
-    """A fit for each problem, and the report on them all."""
-    backend.monitor.expect(problems.count)
-    fits = solve_problems(backend, problems, range(problems.count))
-    fits = with_samples(backend, problems, fits, solve_problems)
-    return fits, combine_reports([fit.report for fit in fits], backend.monitor.seconds())
-
-
-def solve_problems(backend: Backend, problems: Problems, numbers: Sequence[int]) -> list[Fit]:
+def solve_problems(backend: Backend, problems: Problems, numbers: Array) -> Fits:
     """Solve some of the problems, side by side if that is quicker."""
     if len(numbers) == 1:
-        return [solve_problem(problems, numbers[0], backend)]
-    if isinstance(problems, OneVsOne) and (jobs := _batch_jobs(backend, problems, numbers)):
-        return [fit for fits in run_jobs(jobs) for fit in fits]
-    return run_jobs(
-        [Job(backend, partial(solve_problem, problems, k), problems.job_size(k)) for k in numbers]
-    )
+        return solve_batch(problems, numbers, backend)
+    sizes = problems.sizes[numbers]
+    parts = batches(np.arange(len(numbers)), backend.expected_work(sizes))
+    if len(parts) == 1:
+        return solve_batch(problems, numbers, backend)
+    collector = Collector(sizes, problems.folds is not None)
 
+    def solve(first: int, end: int, own: Backend) -> None:
+        collector.put(first, solve_batch(problems, numbers[first:end], own))
 
-def solve_problem(problems: Problems, number: int, backend: Backend) -> Fit:
-    """Build one problem, solve it and finish it."""
-    if problems.start is None and problems.count > 1 and not backend.monitor.seconds_left():
-        return _not_begun(backend)
-    ids, formulation = problems.rows(number), problems.formulation
-    problem = formulation.build(ids, *problems.terms(number, ids), backend.rough_scores)
-    if problems.start is not None:
-        problem = formulation.warm_start(problem, problems.start_of(number, problem.ids))
-    result = backend.solve(problem)
-    return finish_problem(backend, formulation, problem, result, problems.folds, problems.weights)
-
-
-def finish_problem(
-    backend: Backend,
-    formulation: Formulation,
-    problem: Problem,
-    result: Result,
-    folds: Array | None,
-    weights: Array,
-) -> Fit:
-    """What a model keeps of a result, with a sigmoid if there are `folds` of all the rows."""
-    problem, result = formulation.finish(
-        problem, result, backend.options.tol, backend.largest_value
-    )
-    sigmoid = None
-    if folds is not None:
-        sigmoid, result = calibrate(
-            backend, problem, result, folds[problem.ids], weights[problem.ids]
-        )
-    # The linear estimators' `coef_` is dense even for sparse rows.
-    fit = support_of(problem, result, backend.is_sparse and problem.intercept is None)
-    fit.sigmoid = sigmoid
-    backend.monitor.finished(result.report)
-    return fit
-
-
-def _batch_jobs(backend: Backend, problems: OneVsOne, numbers: Sequence[int]) -> list[Job]:
-    """If the pairs are many, small and plain: a job for all those that share their first class."""
-    formulation, size = problems.formulation, max(problems.pairs.sizes)
-    if not (
-        isinstance(backend, LocalBackend)
-        and not backend.kernel.type.is_linear
-        and formulation.is_c_form
-        and math.inf > formulation.C
-        and problems.folds is None
-        and problems.start is None
-        and len(numbers) > 2
-        and size <= backend.options.sizes.batched
-    ):
-        return []
-    groups = [list(own) for _, own in groupby(numbers, lambda k: problems.pairs.all[k][0])]
-    solve, size = partial(_solve_batch, problems), size + _CALL_ROWS
-    return [Job(backend, partial(solve, own), size * math.sqrt(len(own))) for own in groups]
-
-
-def _solve_batch(problems: OneVsOne, numbers: list[int], backend: LocalBackend) -> list[Fit]:
-    """The fits that `solve_problem` would give, without returning to Python in between."""
-    if not backend.monitor.seconds_left():
-        return [_not_begun(backend) for _ in numbers]
-    ids, ends = problems.pairs.joined(numbers)
-    problem = problems.formulation.build(
-        ids, *problems.terms(numbers[0], ids), backend.rough_scores
-    )
-    beta, results = backend.solve_many(problem, ends)
-    used = beta.nonzero()[0]
-    ids, beta, cuts = ids[used], beta[used], pairwise([0, *used.searchsorted(ends).tolist()])
-    backend.monitor.finished(*(each.report for each in results))
-    return [
-        Fit(ids[a:b], beta[a:b], r.bias, None, r.report, r.tolerance, r.zero > 0, r.work)
-        for (a, b), r in zip(cuts, results, strict=True)
+    jobs = [
+        Job(backend, partial(solve, each[0], each[-1] + 1), work, len(each)) for each, work in parts
     ]
+    run_jobs(jobs)
+    return collector.fits()
 
 
-def _not_begun(backend: Backend) -> Fit:
-    """Stands in until a sample is fitted, since even a problem that stops at once takes time."""
-    method = "newton" if backend.kernel.type.is_linear else "smo"
-    report = Report(backend.monitor.status, method, 0, math.inf, None, -math.inf, None, 0.0)
-    return Fit(np.zeros(0, np.intp), np.zeros(0), 0.0, None, report, 0.0, False, 0.0)
+def solve_batch(problems: Problems, numbers: Array, backend: Backend) -> Fits:
+    """Build some problems, solve them and finish them."""
+    if problems.start is None and len(problems.sizes) > 1 and not backend.monitor.seconds_left():
+        return not_begun(backend, len(numbers), problems.folds is not None)
+    problem = problems.build(numbers, backend.rough_scores)
+    return finish_batch(backend, problems, numbers, problem, backend.solve(problem))[0]
+
+
+def finish_batch(
+    backend: Backend, problems: Problems, numbers: Array, problem: Problem, result: Result
+) -> tuple[Fits, Problem, Result]:
+    """What a model keeps of a result, and the problem and the result in the model's own terms."""
+    tol, sigmoids = backend.options.tol, None
+    problem, result = problems.formulation.finish(problem, result, tol, backend.largest_value)
+    if calibration := problems.calibration(numbers, problem):
+        sigmoids, result = calibrate(backend, problem, result, *calibration)
+    backend.monitor.finished(result.reports)
+    return support_of(backend, problem, result, sigmoids), problem, result

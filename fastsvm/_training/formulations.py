@@ -5,22 +5,34 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, scatter
+from .._arrays import Array, largest
 from .._checks import check_target_scale
-from .._qp.feasibility import restore_sum
-from .._qp.problem import Problem
-from .._qp.result import STOPPED, Result
-from .fit import Fit
+from .._qp.feasibility import fill, restore_sums
+from .._qp.problem import Problem, scattered_runs
+from .._qp.result import STOPPED, Result, explicit, taken
+from .._qp.runs import levels_and_deviations, run_lengths, run_maxima, run_sums, select_runs
+from .fit import Fits
 
 _LARGEST_BOUND = 1e100
-_LEVEL_ROWS = 64  # any value among the targets would do, so a rough median is enough
 
-# From ids and coefficients, an estimate of K @ coefficients by which to guess the support vectors.
-Guess = Callable[[Array, Array], Array]
+# From ids, their runs' ends and coefficients: an estimate of K @ coefficients within each run, by
+# which to guess the support vectors.
+Guess = Callable[[Array, Array, Array], Array]
+LargestValue = Callable[[], float]
+Score = Callable[[Array], Array]  # a fit's scores for some ids
+
+
+class Terms(NamedTuple):
+    """The rows of some problems, in a run for each. A weight of zero holds a row out."""
+
+    ids: Array
+    ends: Array
+    y: Array  # signs or targets
+    weights: Array
 
 
 class NuError(ValueError):
@@ -37,24 +49,22 @@ class Formulation(ABC):
     is_c_form: ClassVar[bool] = False
 
     @abstractmethod
-    def build(self, ids: Array, y: Array, weights: Array, guess: Guess) -> Problem:
-        """The problem on these rows. y has signs or targets. A weight of zero holds a row out."""
+    def build(self, terms: Terms, guess: Guess) -> Problem:
+        """The problems on these rows."""
 
     def warm_start(self, problem: Problem, beta: Array) -> Problem:
-        """The problem, starting near an earlier model's coefficients."""
+        """The problems, starting near an earlier model's coefficients."""
         return warm_started(problem, beta)
 
     def finish(
-        self, problem: Problem, result: Result, tol: float, largest_value: Callable[[], float]
+        self, problem: Problem, result: Result, tol: float, largest_value: LargestValue
     ) -> tuple[Problem, Result]:
-        """The solution as a model holds it, and the problem that it then solves."""
+        """The solutions as a model holds them, and the problems that they then solve."""
         return problem, result
 
     @abstractmethod
-    def loss(
-        self, y: Array, weights: Array, scores: Array, fit: Fit, score: Callable[[Array], Array]
-    ) -> float:
-        """How badly a fit does on rows that get these scores. `score` gives those of any ids."""
+    def loss(self, terms: Terms, scores: Array, fit: Fits, score: Score) -> float:
+        """How badly one fit does on rows that get these scores."""
 
 
 @dataclass(frozen=True)
@@ -63,14 +73,13 @@ class Classification(Formulation):
 
     is_c_form = True
 
-    def build(self, ids: Array, y: Array, weights: Array, guess: Guess | None = None) -> Problem:
-        signed = y * scaled_bounds(self.C, weights)
-        return Problem(
-            ids, y, np.minimum(signed, 0), np.maximum(signed, 0), is_hard=math.inf == self.C
-        )
+    def build(self, terms: Terms, guess: Guess | None = None) -> Problem:
+        signed = terms.y * scaled_bounds(self.C, terms.weights)
+        low, high = np.minimum(signed, 0), np.maximum(signed, 0)
+        return Problem(terms.ids, terms.ends, terms.y, low, high, is_hard=math.inf == self.C)
 
-    def loss(self, y: Array, weights: Array, scores: Array, *_: Any) -> float:
-        return float(weights @ (y * scores <= 0))
+    def loss(self, terms: Terms, scores: Array, *_: Any) -> float:
+        return float(terms.weights @ (terms.y * scores <= 0))
 
 
 @dataclass(frozen=True)
@@ -80,54 +89,58 @@ class NuClassification(Classification):
     nu: float = 0.5
     is_c_form = False
 
-    def build(self, ids: Array, y: Array, weights: Array, guess: Guess | None = None) -> Problem:
+    def build(self, terms: Terms, guess: Guess | None = None) -> Problem:
         assert guess is not None
-        problem, negative = super().build(ids, y, weights), y < 0
-        sizes = weights[~negative].sum(), weights[negative].sum()
-        half = self.nu * weights.sum() / 2
-        if half > min(sizes) * (1 + 1e-12):
+        problem, (ids, ends, y, _) = super().build(terms), terms
+        first, second = problem.high, -problem.low  # each class's weights
+        sizes = problem.sums(first), problem.sums(second)
+        half = self.nu * (sizes[0] + sizes[1]) / 2
+        if len(wrong := (half > np.minimum(*sizes) * (1 + 1e-12)).nonzero()[0]):
+            one, other = sizes[0][wrong[0]], sizes[1][wrong[0]]
             raise NuError(
-                f"specified nu is infeasible: for a pair of classes with weights {sizes[0]:g} and "
-                f"{sizes[1]:g}, nu can be at most {2 * min(sizes) / sum(sizes):.4g}."
+                f"specified nu is infeasible: for a pair of classes with weights {one:g} and "
+                f"{other:g}, nu can be at most {2 * min(one, other) / (one + other):.4g}."
             )
-        balanced = y * weights / np.where(negative, sizes[1], sizes[0])
-        margins, start = y * guess(ids, balanced), np.empty(len(ids))
-        for side in (negative, ~negative):
-            start[side] = y[side] * _fill(weights[side], half, margins[side])
+        balanced = first / problem.each(sizes[0]) - second / problem.each(sizes[1])
+        margins = y * guess(ids, ends, balanced)
+        start = fill(first, half, margins, ends) - fill(second, half, margins, ends)
         return problem._replace(
-            target=np.zeros(len(ids)), start=start, groups=negative, is_relative=True
+            target=np.zeros(len(ids)), start=start, groups=y < 0, is_relative=True
         )
 
     def warm_start(self, problem: Problem, beta: Array) -> Problem:
         assert problem.start is not None
-        factor = np.abs(problem.start).sum() / np.abs(beta).sum() if beta.any() else 1.0
-        return warm_started(problem, factor * beta)
+        wanted, given = problem.sums(np.abs(problem.start)), problem.sums(np.abs(beta))
+        return warm_started(problem, beta * problem.each(wanted / np.where(given, given, 1)))
 
     def finish(
-        self, problem: Problem, result: Result, tol: float, largest_value: Callable[[], float]
+        self, problem: Problem, result: Result, tol: float, largest_value: LargestValue
     ) -> tuple[Problem, Result]:
-        """Rescales the solution to a margin of 1, at which it solves a C-SVC problem."""
+        """Rescales the solutions to a margin of 1, at which they solve C-SVC problems."""
         assert problem.groups is not None
-        total = float(np.abs(result.beta).sum())
-        margin, bias = (result.biases[1] - result.biases[0]) / 2, sum(result.biases) / 2
+        total, (first, second) = problem.sums(np.abs(result.beta)), result.biases.T
+        margin, is_stopped = (second - first) / 2, result.reports.have(*STOPPED)
         floor = 1e3 * sys.float_info.epsilon * total * largest_value()
-        if result.report.status in STOPPED:
-            margin = max(margin, result.squared_norm / total, floor)
-        elif margin <= floor or result.zero:
+        if (~is_stopped & ((margin <= floor) | (result.zero > 0))).any():
             raise NuError(
                 "nu is too small for classes that overlap this much: the optimum is w = 0, which "
                 "separates nothing. Use a larger nu, or a kernel that tells the classes apart."
             )
-        signs = np.where(problem.groups, -1.0, 1.0)
-        solved = Problem(problem.ids, signs, problem.low / margin, problem.high / margin)
-        return solved, result._replace(
-            beta=result.beta / margin,
-            residual=signs + result.residual / margin,
-            biases=(bias / margin, 0.0),
+        if is_stopped.any():
+            least = np.maximum(result.squared_norm / total, floor)
+            margin = np.where(is_stopped, np.maximum(margin, least), margin)
+        signs, unit, weights = 1 - 2.0 * problem.groups, problem.each(margin), result.weights.copy()
+        for k in explicit(weights):
+            weights[k] = weights[k] / margin[k]
+        solved = Problem(problem.ids, problem.ends, signs, problem.low / unit, problem.high / unit)
+        return solved._replace(gamma_factor=problem.gamma_factor), result._replace(
+            beta=result.beta / unit,
+            residual=signs + result.residual / unit,
+            biases=((first + second) / 2 / margin)[:, None],
             squared_norm=result.squared_norm / margin**2,
-            report=result.report.rescaled(margin),
+            reports=result.reports.rescaled(margin),
             tolerance=result.tolerance / margin,
-            weights=None if result.weights is None else result.weights / margin,
+            weights=weights,
         )
 
 
@@ -139,17 +152,20 @@ class Regression(Formulation):
     has_free_bias: bool = True
     is_c_form = True
 
-    def build(self, ids: Array, y: Array, weights: Array, guess: Guess | None = None) -> Problem:
-        bounds, training = scaled_bounds(self.C, weights), y[weights > 0]
-        check_target_scale(training)
-        sample = training[:: 1 + len(training) // _LEVEL_ROWS]
-        level = float(np.median(sample)) if self.has_free_bias else 0.0
-        unit = min(float((training - level).std()), 1.0) or 1.0
-        problem = Problem(ids, y - level, -bounds, bounds, self.epsilon, level=level, unit=unit)
-        return problem._replace(is_hard=math.inf == self.C)
+    def build(self, terms: Terms, guess: Guess | None = None) -> Problem:
+        ids, ends, y, weights = terms
+        bounds = scaled_bounds(self.C, weights)
+        check_target_scale(y[weights > 0])
+        level, deviation = levels_and_deviations(y, weights, ends)
+        level *= self.has_free_bias
+        unit = np.where(deviation > 0, np.minimum(deviation, 1.0), 1.0)
+        return Problem(
+            ids, ends, y - level.repeat(run_lengths(ends)), -bounds, bounds, self.epsilon,
+            is_hard=math.inf == self.C, level=level, unit=unit,
+        )  # fmt: skip
 
-    def loss(self, y: Array, weights: Array, scores: Array, *_: Any) -> float:
-        return float(weights @ np.abs(y - scores))
+    def loss(self, terms: Terms, scores: Array, *_: Any) -> float:
+        return float(terms.weights @ np.abs(terms.y - scores))
 
 
 @dataclass(frozen=True)
@@ -163,32 +179,41 @@ class NuRegression(Regression):
     nu: float = 0.5
     is_c_form = False
 
-    def build(self, ids: Array, y: Array, weights: Array, guess: Guess | None = None) -> Problem:
-        plain, n, zeros = super().build(ids, y, weights), len(ids), np.zeros(len(ids))
+    def build(self, terms: Terms, guess: Guess | None = None) -> Problem:
+        plain, ends = super().build(terms), terms.ends
         # Equal α and α* cancel, so the start is the flat function.
-        start = _fill(plain.high, self.nu * plain.high.sum() / 2, scatter(n))
+        start = fill(plain.high, self.nu * plain.sums(plain.high) / 2, scattered_runs(ends), ends)
+        places, halves = select_runs(ends, np.arange(len(ends)).repeat(2))
+        groups = (np.arange(len(halves)) % 2 == 1).repeat(run_lengths(halves))
+        signs = 1 - 2.0 * groups
+        signed = signs * plain.high[places]
         return plain._replace(
-            ids=np.tile(ids, 2), target=np.tile(plain.target, 2), low=np.append(zeros, plain.low),
-            high=np.append(plain.high, zeros), start=np.append(start, -start),
-            groups=np.arange(2 * n) >= n, has_duplicates=True, tol_share=0.4,
+            ids=plain.ids[places], ends=2 * ends, target=plain.target[places],
+            low=np.minimum(signed, 0), high=np.maximum(signed, 0), start=signs * start[places],
+            groups=groups, has_duplicates=True, tol_share=0.4,
         )  # fmt: skip
 
     def finish(
-        self, problem: Problem, result: Result, tol: float, largest_value: Callable[[], float]
+        self, problem: Problem, result: Result, tol: float, largest_value: LargestValue
     ) -> tuple[Problem, Result]:
         """Joins the two groups into β = α − α*."""
-        n, noise = len(problem.ids) // 2, result.noise
-        beta, low, high = result.beta[:n] + result.beta[n:], problem.low[n:], problem.high[:n]
+        assert problem.groups is not None
+        first, second, ends = ~problem.groups, problem.groups, problem.ends // 2
+        low, high, noise = problem.low[second], problem.high[first], result.noise
+        plain = Problem(problem.ids[first], ends, problem.target[first], low, high)
+        beta = result.beta[first] + result.beta[second]
         # α − α* may be far smaller than the rounding of either. If not, β stays as it was verified.
-        if abs(beta.sum()) > 1e-11 * np.abs(beta).sum():
-            noise += 2 * abs(beta.sum()) * largest_value()
-            restore_sum(beta, low, high)
-            if result.report.converged and result.report.violation + noise > tol:
-                result = result.reporting(status="precision_limit")
-        joined = Problem(problem.ids[:n], problem.target[:n], low, high, level=problem.level)
-        biases = sum(result.biases) / 2, 0.0
-        return joined, result._replace(
-            beta=beta, residual=result.residual[:n], biases=biases, noise=noise
+        excess = np.abs(plain.sums(beta))
+        if (is_off := excess > 1e-11 * plain.sums(np.abs(beta))).any():
+            noise, restored = noise + 2 * excess * is_off * largest_value(), beta.copy()
+            restore_sums(restored, low, high, 0.0, ends)
+            beta = np.where(plain.each(is_off), restored, beta)
+            is_lost = is_off & (result.reports.rows["violation"] + noise > tol)
+            is_lost &= result.reports.have("converged")
+            result = result.reporting(is_lost, status="precision_limit")
+        biases = result.biases.mean(axis=1, keepdims=True)
+        return plain._replace(level=problem.level), result._replace(
+            beta=beta, residual=result.residual[first], ends=ends, biases=biases, noise=noise
         )
 
 
@@ -198,24 +223,28 @@ class OneClass(Formulation):
 
     nu: float = 0.5
 
-    def build(self, ids: Array, y: Array, weights: Array, guess: Guess) -> Problem:
-        total, zeros = self.nu * float(weights.sum()), np.zeros(len(ids))
-        start, unit = _fill(weights, total, guess(ids, weights)), min(float(weights.mean()), 1.0)
-        return Problem(ids, zeros, zeros, weights, start=start, total=total, unit=unit)
+    def build(self, terms: Terms, guess: Guess) -> Problem:
+        ids, ends, _, weights = terms
+        sums, zeros = run_sums(weights, ends), np.zeros(len(ids))
+        start = fill(weights, self.nu * sums, guess(ids, ends, weights), ends)
+        unit = np.minimum(sums / run_lengths(ends), 1.0)
+        return Problem(
+            ids, ends, zeros, zeros, weights, start=start, total=self.nu * sums, unit=unit
+        )
 
     def finish(
-        self, problem: Problem, result: Result, tol: float, largest_value: Callable[[], float]
+        self, problem: Problem, result: Result, tol: float, largest_value: LargestValue
     ) -> tuple[Problem, Result]:
-        return problem, result._replace(biases=(_inclusive_offset(problem, result, tol), 0.0))
+        numbers = np.arange(len(problem.ends))[:, None]
+        offsets = [_inclusive_offset(problem.single(*k), taken(result, k), tol) for k in numbers]
+        return problem, result._replace(biases=np.array(offsets)[:, None])
 
-    def loss(
-        self, y: Array, weights: Array, scores: Array, fit: Fit, score: Callable[[Array], Array]
-    ) -> float:
+    def loss(self, terms: Terms, scores: Array, fit: Fits, score: Score) -> float:
         """The primal objective for a β that sums to 1, with both of its sums taken over samples."""
-        step = 1 + len(fit.ids) // len(scores)
-        squared_norm = np.average(score(fit.ids[::step]) - fit.bias, weights=fit.beta[::step])
-        slack = np.average(np.maximum(-scores, 0), weights=weights)
-        return float((0.5 * squared_norm + slack / self.nu + fit.bias) / fit.beta.sum())
+        step, bias = 1 + len(fit.ids) // len(scores), fit.bias[0]
+        squared_norm = np.average(score(fit.ids[::step]) - bias, weights=fit.beta[::step])
+        slack = np.average(np.maximum(-scores, 0), weights=terms.weights)
+        return float((0.5 * squared_norm + slack / self.nu + bias) / fit.beta.sum())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -226,28 +255,28 @@ class PenalisedIntercept(Formulation):
     intercept: float
     is_squared: bool  # whether the loss is: the bounds then lift, and K's diagonal gains 1 / 2C
 
-    def build(self, ids: Array, y: Array, weights: Array, guess: Guess) -> Problem:
-        problem = self.plain.build(ids, y, weights, guess)._replace(intercept=self.intercept)
+    def build(self, terms: Terms, guess: Guess) -> Problem:
+        problem = self.plain.build(terms, guess)
         if not self.is_squared:
-            return problem
+            return problem._replace(intercept=self.intercept)
         bounds = np.maximum(problem.high, -problem.low)
+        largest = problem.each(run_maxima(bounds, problem.ends))
         return problem._replace(
             low=np.where(problem.low < 0, -math.inf, 0.0),
             high=np.where(problem.high > 0, math.inf, 0.0),
-            diagonal=0.5 / np.where(bounds > 0, bounds, bounds.max()),
+            diagonal=0.5 / np.where(bounds > 0, bounds, largest),
+            intercept=self.intercept,
         )
 
-    def loss(
-        self, y: Array, weights: Array, scores: Array, fit: Fit, score: Callable[[Array], Array]
-    ) -> float:
-        return self.plain.loss(y, weights, scores, fit, score)
+    def loss(self, terms: Terms, scores: Array, fit: Fits, score: Score) -> float:
+        return self.plain.loss(terms, scores, fit, score)
 
 
 def scaled_bounds(C: float, weights: Array) -> Array:
     """C times each weight, where a weight of zero outweighs an infinite C."""
     if math.inf == C:
         return np.where(weights > 0, math.inf, 0.0)
-    if not C * float(weights.max(initial=0)) <= _LARGEST_BOUND:
+    if not C * largest(weights) <= _LARGEST_BOUND:
         raise ValueError(
             f"C times the largest weight is above the limit of {_LARGEST_BOUND:g}. "
             "For a hard margin, use C=math.inf."
@@ -256,39 +285,31 @@ def scaled_bounds(C: float, weights: Array) -> Array:
 
 
 def warm_started(problem: Problem, beta: Array) -> Problem:
-    """The problem, starting from the feasible point that a small change to `beta` gives."""
-    start = beta.clip(problem.low, problem.high)
+    """The problems, starting from the feasible point that a small change to `beta` gives."""
+    low, high, ends = problem.low, problem.high, problem.ends
+    start = beta.clip(low, high)
     if problem.groups is not None:
         assert problem.start is not None
         for side in (problem.groups, ~problem.groups):
-            part = start[side]
-            restore_sum(part, problem.low[side], problem.high[side], problem.start[side].sum())
-            start[side] = part
+            part = start * side
+            restore_sums(part, low * side, high * side, problem.sums(problem.start * side), ends)
+            start = np.where(side, part, start)
     elif problem.intercept is None:
-        restore_sum(start, problem.low, problem.high, problem.total)
+        restore_sums(start, low, high, problem.total, ends)
     return problem._replace(start=start)
 
 
 def _inclusive_offset(problem: Problem, result: Result, tol: float) -> float:
-    """The one-class bias at which every row below its bound is an inlier, rounding included."""
-    if result.zero:  # every point is on the boundary
+    """One problem's bias at which every row below its bound is an inlier, rounding included."""
+    report, noise = result.report, result.noise[0]
+    if result.zero[0]:  # every point is on the boundary
         return 0.0
-    if result.report.status in STOPPED:
+    if report.status in STOPPED:
         # Rows below their bound may still lie far outside, so flag the lowest share ν of them all.
         order = np.argsort(-result.residual, kind="stable")
         n_flagged = int(np.cumsum(problem.high[order]).searchsorted(problem.total, "right"))
         return float(result.residual[order[min(n_flagged, len(order) - 1)]])
-    below = result.residual.max(initial=result.biases[0], where=result.beta < problem.high)
-    rounding = 4 * result.noise + 16 * sys.float_info.epsilon * abs(below)
-    room = tol - result.report.violation - result.noise
-    return float(below + (min(rounding, 0.9 * room) if result.report.converged else rounding))
-
-
-def _fill(bounds: Array, total: float, keys: Array) -> Array:
-    """Values that sum to `total`: each at its bound, in the order of the keys, while that lasts."""
-    order = np.argsort(keys, kind="stable")
-    filled, values = np.cumsum(bounds[order]), np.empty(len(bounds))
-    fits = filled <= total * (1 + 1e-13)
-    left = total - (filled - bounds[order])
-    values[order] = np.where(fits, bounds[order], np.where(left > 1e-13 * total, left, 0))
-    return values
+    below = result.residual.max(initial=result.biases[0, 0], where=result.beta < problem.high)
+    rounding = 4 * noise + 16 * sys.float_info.epsilon * abs(below)
+    room = tol - report.violation - noise
+    return float(below + (min(rounding, 0.9 * room) if report.converged else rounding))

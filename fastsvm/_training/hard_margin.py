@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, dot
 from .._errors import NotSeparableError
 from .._kernel.kernel import Kernel
 from .._qp.problem import Problem
-from .._qp.result import Result
+from .._qp.result import Result, explicit, taken
+from .._qp.runs import run_maxima
 
 SquaredNorm = Callable[[Array, Array], float]  # βᵀKβ, from ids and β
 
@@ -21,26 +24,31 @@ def checked_hard_problem(problem: Problem, kernel: Kernel, squared_norm: Squared
             f"C=inf needs a positive semidefinite kernel, and this {kernel.name} kernel is not. "
             "Use a finite C."
         )
-    if (start := problem.start) is None or not start.any():
+    if problem.start is None:
         return problem
-    # No bound holds the start in, so take its best multiple up to 1.
-    used = np.flatnonzero(start)
-    gain = float(problem.target @ start) - problem.epsilon * float(np.abs(start).sum())
-    norm = squared_norm(problem.ids[used], start[used])
-    return problem._replace(start=start * (max(gain / norm, 0) if gain < 0.9 * norm else 1))
+    # No bound holds a start in, so take its best multiple up to 1.
+    start = problem.start.copy()
+    for first, end in pairwise([0, *problem.ends.tolist()]):
+        used = first + np.flatnonzero(start[first:end])
+        beta = start[used]
+        gain = float(problem.target[used] @ beta) - problem.epsilon * float(np.abs(beta).sum())
+        norm = squared_norm(problem.ids[used], beta) if len(used) else 0.0
+        start[used] *= max(gain / norm, 0) if gain < 0.9 * norm else 1
+    return problem._replace(start=start)
 
 
 def hard_result(problem: Problem, result: Result, n_rows: int, squared_norm: SquaredNorm) -> Result:
-    """The result with its primal objective. Raises if the problem has no solution."""
+    """The result with its primal objectives. Raises if a problem has no solution."""
     is_regression = ((problem.low < 0) & (problem.high > 0)).any()
-    if result.report.status != "unbounded":
+    first = result.reports.have("unbounded").nonzero()[0][:1]
+    if not len(first):
         return result if is_regression else _with_primal(problem, result)
     if is_regression:
         raise ValueError(
             "With C=inf every target must lie within epsilon of the fitted function, and none that "
             "float64 can resolve comes so close. Use a finite C or a larger epsilon."
         )
-    raise _not_separable(problem, result.beta, n_rows, squared_norm)
+    raise _not_separable(problem.take(first), taken(result, first).beta, n_rows, squared_norm)
 
 
 def _not_separable(
@@ -55,15 +63,19 @@ def _not_separable(
     return NotSeparableError(math.sqrt(squared_norm(ids, beta)), weights)
 
 
-def hard_primal(squared_norm: float, least_margin: float) -> float:
+def hard_primal(squared_norm: Any, least_margin: Any) -> Any:
     """½‖w‖² once w is scaled until every y·f(x) is at least 1, if it can be."""
-    return 0.5 * squared_norm / least_margin**2 if least_margin > 0 else math.inf
+    with np.errstate(all="ignore"):
+        return np.where(least_margin > 0, 0.5 * squared_norm / np.square(least_margin), math.inf)
 
 
 def _with_primal(problem: Problem, result: Result) -> Result:
-    margins = problem.target * result.scores(problem)
-    least = float(margins.min(initial=math.inf, where=problem.high > problem.low))
+    margins = np.where(
+        problem.high > problem.low, problem.target * result.scores(problem), math.inf
+    )
     # The linear solver's w is not quite Σβx, and the margins are those of w.
-    w, dual = result.weights, result.report.dual
-    primal = max(hard_primal(result.squared_norm if w is None else float(w @ w), least), dual)
-    return result.reporting(primal=primal, gap=primal - dual)
+    squared_norm, dual = result.squared_norm.copy(), result.reports.rows["dual"]
+    for k in explicit(result.weights):
+        squared_norm[k] = dot(result.weights[k], result.weights[k])
+    primal = np.maximum(hard_primal(squared_norm, -run_maxima(-margins, problem.ends)), dual)
+    return result.reporting(primal=primal, gap=primal - dual, has_primal=True, has_gap=True)

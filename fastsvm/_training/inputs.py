@@ -1,6 +1,7 @@
 """From the user's kernel parameters and data to validated rows and a kernel."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -89,3 +90,26 @@ def moments(X: Matrix, weights: Array) -> tuple[float, float]:
         mean = pivot + DenseDesign(X, np.full(d, pivot), 0).combine(ids, shares[ids], pool).sum()
         norms = DenseDesign(X, np.full(d, mean), 0).squared_norms(pool)
         return mean, float(np.einsum("i,i", shares[ids], norms[ids]))
+
+
+def scale_gammas(X: Matrix, weights: Iterable[Array], everyone: Array) -> list[float]:
+    """gamma="scale" under each of many weights, from one measurement of the rows."""
+    (n, d), pool, centre = X.shape, ThreadPool(), moments(X, everyone)[0]
+    with np.errstate(all="ignore"):
+        if is_sparse(X):
+            rows, values = np.arange(n).repeat(np.diff(X.indptr)), X.data.astype(np.float64)
+            sums, squares = np.bincount(rows, values, n), np.bincount(rows, values**2, n)
+        else:
+            design = DenseDesign(X, np.full(d, centre), 0)
+            sums, squares = (
+                design.multiply(np.arange(n), np.ones(d + 1), pool),
+                design.squared_norms(pool),
+            )
+        by_row, gammas = np.array([np.full(n, d), sums, squares]), []
+        for each in weights:
+            count, total, square = np.einsum("kn,n->k", by_row, each).tolist()
+            mean, square = (total / count, square / count) if count else (0.0, math.nan)
+            # Far from the centre, as when an outlier is held out, the difference would cancel.
+            is_near = 2 * mean * mean < square < math.inf
+            gammas.append(scale_gamma(d, square - mean * mean if is_near else variance(X, each)))
+    return gammas

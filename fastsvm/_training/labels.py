@@ -9,24 +9,17 @@ import numpy as np
 
 from .._arrays import Array
 from .._checks import check_two_classes
-
-_NARROW = 1000
+from .pairs import number_by_counting
 
 
 def encode(y: Array, weights: Array) -> tuple[Array, Array]:
     """The sorted classes that have any weight, and each row's class number (0 if it has none)."""
     present = weights > 0
-    everyone = present.all()
-    if (
-        everyone
-        and y.dtype.kind in "iub"
-        and -_NARROW < (lowest := int(y.min())) <= y.max() < _NARROW
-    ):
-        offsets = np.subtract(y, lowest, dtype=np.intp, casting="unsafe")  # counting beats sorting
-        is_used = np.bincount(offsets) > 0
-        classes = (is_used.nonzero()[0] + lowest).astype(y.dtype)
-        check_two_classes(len(classes), weighted=False)
-        return classes, (is_used.cumsum() - 1).take(offsets)
+    everyone = np.count_nonzero(present) == len(y)
+    is_whole = everyone and y.dtype.kind in "iub" and y.dtype != np.uint64
+    if is_whole and (found := number_by_counting(np.ascontiguousarray(y, np.int64))):
+        check_two_classes(len(found[0]), weighted=False)
+        return found[0].astype(y.dtype, copy=False), found[1]
     values = np.sort(y if everyone else y[present])  # quicker than np.unique, which hashes
     classes = values[np.append(True, values[1:] != values[:-1])]
     check_two_classes(len(classes), not everyone)
@@ -40,7 +33,7 @@ def encode_one_vs_rest(y: Array, weights: Array) -> tuple[Array, Array]:
 
     A model with a penalised intercept has an optimum even then, as a bootstrap sample may need.
     """
-    if not weights.all():
+    if np.count_nonzero(weights) < len(weights):
         weighted = y[weights > 0]
         if (weighted == weighted[0]).all():
             return encode(y, np.ones(len(y)))
@@ -56,7 +49,8 @@ def weighted_classes(
     """
     classes, labels = encode(y, weights)
     factors = weigh_classes(class_weight, classes, labels, weights)
-    if not (kept := factors > 0).all():
+    if np.count_nonzero(factors) < len(factors):
+        kept = factors > 0
         check_two_classes(int(kept.sum()), weighted=True)
         weights, factors = weights * kept[labels], factors[kept]
         classes, labels = encode(y, weights)
@@ -68,10 +62,7 @@ def weigh_classes(class_weight: Any, classes: Array, labels: Array, weights: Arr
     if class_weight is None:
         return np.ones(len(classes))
     if not isinstance(class_weight, Mapping):
-        totals = np.bincount(labels, weights, len(classes))
-        return np.divide(
-            totals.sum() / np.count_nonzero(totals), totals, np.zeros(len(totals)), where=totals > 0
-        )
+        return balanced_weights(np.bincount(labels, weights, len(classes)))
 
     names = [_key_for(name, class_weight) for name in classes.tolist()]
     unknown = [key for key in class_weight if key not in names]
@@ -87,6 +78,12 @@ def weigh_classes(class_weight: Any, classes: Array, labels: Array, weights: Arr
                 f"class_weight must be finite and not negative, but class {name!r} has {factor!r}."
             )
     return np.array(factors, np.float64)
+
+
+def balanced_weights(totals: Array) -> Array:
+    """From the classes' total weights, along the last axis, the factors that make those equal."""
+    mean = totals.sum(-1, keepdims=True) / np.count_nonzero(totals, -1, keepdims=True)
+    return np.divide(mean, totals, np.zeros(totals.shape), where=totals > 0)
 
 
 def _key_for(name: Any, class_weight: Mapping[Any, Any]) -> Any:

@@ -6,38 +6,51 @@ import math
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, is_sparse, n_rows, take
+from .._arrays import Array, Matrix, csr, dot, is_sparse, largest, n_rows, take
+from .._columns import from_columns, in_columns, used_columns
 from .._kernel.expansion import Expansion
 from .._kernel.gram import GramMatrix
 from .._kernel.kernel import Kernel
 from .._kernel.matrix import StoredMatrix, kernel_matrix
-from .._kernel.packing import MAX_GRAM_ROWS, Packed, largest_value, pack_training_rows
-from .._kernel.supplied import PrecomputedRows
+from .._kernel.packing import Packed, largest_value, pack_training_rows
+from .._kernel.small import SmallMatrix
+from .._kernel.transform import dense_cost
 from .._lazy import cached_property
 from .._linear.design import Design
-from .._linear.layout import design_rows
+from .._linear.layout import design_rows, shifted_design
 from .._linear.solver import LinearSolver
+from .._native.blas import serial_blas
 from .._native.pool import ThreadPool
 from .._native.resources import default_cache_bytes
 from .._qp.options import Options
 from .._qp.problem import Problem
-from .._qp.result import STOPPED, Result
+from .._qp.report import Report, Reports
+from .._qp.result import STOPPED, Result, joined, replaced, taken
 from .._smo.local import LocalVariables
 from .._smo.solver import Solver
 from .._smo.variables import Variables
-from .backend import FAILURES, Backend
+from .backend import FAILURES, Backend, Method, one_by_one
 from .monitor import Monitor
+from .slack import with_slack, without_slack
 
-# Past this C‖x‖², SMO is slow under the linear kernel however few the rows.
+# Past this C‖x‖², SMO is slow under the linear kernel unless the problem is small.
 _SLOW_PRODUCT = 1e4
-_SMALL_CACHE_BYTES = (
-    2**27
-)  # below this, asking how much memory is free takes longer than it is worth
+_HARMLESS_NOISE = 1e-4  # of the tolerance
+# Below this, asking how much memory is free takes longer than it is worth.
+_SMALL_CACHE_BYTES = 2**27
+# Nominal nanoseconds of a small problem: its own, each variable's, and each kernel value's.
+_PROBLEM_WORK, _VARIABLE_WORK, _VALUE_WORK = 1500, 250, 1.0
+# And of packing its rows: its own, and each term's. A callable's own is a call.
+_PACKING_WORK, _TERM_WORK, _CALL_WORK = 1000, 3, 1e5
+_FLOAT64_COST = 2.3  # over float32's
+_SUPPLIED_TERMS = 20  # what a supplied value costs, in features
+_LINEAR_ROW_VALUES = 100  # each row of a linear problem costs about as much as this many values
 
 
 class _Layouts:
@@ -46,16 +59,30 @@ class _Layouts:
     def __init__(
         self, X: Any, kernel: Kernel, pool: ThreadPool, centre: bool, intercept: float | None
     ) -> None:
+        self.keeps_float32 = True
         self._X, self._kernel, self._pool = X, kernel, pool
         self._centre, self._intercept, self.lock = centre, intercept, threading.RLock()
+        self.shared: GramMatrix | None = None  # of the rows of small problems
+        self.shares_all = False  # whether there are no others
 
     @cached_property
     def packed(self) -> Packed:
-        return pack_training_rows(self._X, self._kernel, self._pool, self._centre)
+        return pack_training_rows(
+            self._X, self._kernel, self._pool, self._centre, self.keeps_float32
+        )
 
     @cached_property
     def design(self) -> Design:
         return design_rows(self._X, self._intercept, self._centre)
+
+    @cached_property
+    def levels(self) -> Array:
+        shift, everyone = self.packed.shift, np.arange(n_rows(self._X))
+        if shift is None or not np.count_nonzero(shift):
+            return np.zeros(len(everyone))
+        return shifted_design(self._X, shift, 0.0).multiply(
+            everyone, np.append(shift, 0.0), self._pool
+        )
 
     @cached_property
     def squared_norms(self) -> Array:
@@ -70,8 +97,10 @@ class _Memory:
 
     share: float  # of the cache's budget
     gram: GramMatrix | None
-    smo: tuple[Solver, Variables] | None = None
-    stored: StoredMatrix | None = None  # the variables' matrix, if it is of that kind
+    solver: Solver | None = None
+    small: LocalVariables | None = None
+    large: LocalVariables | None = None
+    stored: StoredMatrix | None = None  # the large variables' matrix, if it is of that kind
 
 
 class LocalBackend(Backend):
@@ -96,16 +125,27 @@ class LocalBackend(Backend):
         self._X, self.is_sparse, self.n_entries = X, is_sparse(X), getattr(X, "size", 0)
         self.n_features = None if kernel.type.is_callable else X.shape[1]
         centre = centre and kernel.type.is_linear and intercept is None
-        self._layouts = _Layouts(X, kernel, self.pool, centre, intercept)
+        self._columns = used_columns(X) if kernel.type.has_features else None
+        rows = X if self._columns is None else in_columns(X, self._columns)
+        self._layouts = _Layouts(rows, kernel, self.pool, centre, intercept)
+        self._n_terms = self.n_entries / self.n_rows if kernel.type.has_features else 0
+        self._layouts.keeps_float32 = self.n_rows > self.most_small_rows
         self._memory = _Memory(1.0, gram)
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
-        self._memory.gram = None  # a search's jobs refer to each other, and would keep it for long
+        # A search's jobs refer to each other, and would keep these for long.
+        self._memory.gram = self._layouts.shared = None
 
     def release(self) -> None:
-        self._memory.smo = self._memory.stored = None
+        memory = self._memory
+        memory.solver = memory.small = memory.large = memory.stored = None
         super().release()
+
+    def forget_last_problem(self) -> None:
+        """Keep the next problem from resuming the last, which may differ from run to run."""
+        if self._memory.large is not None:
+            self._memory.large.forget()
 
     def hand_over_to_threads(self) -> None:
         """Pack the rows on all the threads, and leave the whole budget to `for_thread`."""
@@ -137,6 +177,74 @@ class LocalBackend(Backend):
         is_linear = self.kernel.type.is_linear
         return float(self._squared_norms().max()) if is_linear else super().largest_value()
 
+    def levels(self) -> Array:
+        with self._layouts.lock:
+            return self._layouts.levels
+
+    @property
+    def shared(self) -> GramMatrix | None:
+        """The Gram matrix that small problems share, if there is one."""
+        return self._layouts.shared
+
+    @property
+    def calls_python(self) -> bool:
+        """Whether solving needs a callable kernel, which may not be safe on several threads."""
+        return self.kernel.type.is_callable and not self._layouts.shares_all
+
+    @property
+    def most_small_rows(self) -> float:
+        """The largest problem that is solved as one working set."""
+        sizes = self.options.sizes
+        exact = sizes.exact if self.options.polishes else 0
+        return max(sizes.small, exact, min(self._n_terms, sizes.small_wide))
+
+    def share_matrix(
+        self, ids: Array, sizes: Array, n_uses: int = 1, keeps_arguments: bool = False
+    ) -> int:
+        """A matrix that `keeps_arguments` is always made. Any other changes only the time."""
+        n, count, sizes = len(ids), len(sizes), sizes[sizes <= self.most_small_rows]
+        if not (keeps_arguments or n_uses * len(sizes) > 1) or self.kernel.type.is_precomputed:
+            return 0
+        rows, n_values = self.packed().rows, n_uses * float(sizes.dot(sizes))
+        value_work = 0.5 * _FLOAT64_COST * rows.cost  # symmetry halves it
+        own_work = _CALL_WORK if self.kernel.type.is_callable else _PACKING_WORK
+        n_loads = n_uses * len(sizes)
+        packing = own_work * n_loads + _TERM_WORK * self._n_terms * math.sqrt(n_loads * n_values)
+        work = n * n * (value_work + _VALUE_WORK)
+        if not keeps_arguments and (
+            work + 0.5 * _VALUE_WORK * n_values > packing + value_work * n_values
+            or 8 * n * n > self._cache_bytes(8 * n * n)
+            or 1e-9 * work / self.pool.n_threads > 0.5 * self.monitor.seconds_left()
+        ):
+            return 0
+        try:
+            n_computed = (gram := GramMatrix()).share(rows, ids, self.pool, keeps_arguments)
+        except MemoryError:
+            if keeps_arguments:
+                raise
+            return 0
+        self._layouts.shared, self._memory.small = gram, None
+        self._layouts.shares_all = len(sizes) == count
+        return int(n_computed)
+
+    def expected_work(self, sizes: Array) -> Array:
+        terms = self._n_terms if self.kernel.type.has_features else _SUPPLIED_TERMS
+        n, small_work = (
+            sizes.astype(np.float64),
+            _VALUE_WORK + dense_cost(terms) * (not self.shared),
+        )
+        if largest(sizes) <= self.most_small_rows:
+            return _PROBLEM_WORK + n * (_VARIABLE_WORK + n * small_work)
+        depth = np.minimum(n, _LINEAR_ROW_VALUES) if self.kernel.type.is_linear else n
+        row_work = np.where(n <= self.most_small_rows, n * small_work, depth * dense_cost(terms))
+        return _PROBLEM_WORK + n * (_VARIABLE_WORK + row_work)
+
+    def as_row(self, w: Array, is_dense: bool = False) -> Matrix:
+        if self._columns is None:
+            return super().as_row(w, is_dense)
+        row = from_columns(csr(w[None]), self._columns, self._X.shape[1])
+        return row.toarray() if is_dense else row
+
     def take(self, ids: Array) -> Any:
         return take(self._X, ids)
 
@@ -151,68 +259,96 @@ class LocalBackend(Backend):
         expansion = Expansion(rows, sources[used], coefficients[used], is_float64, self.pool)
         return expansion.evaluate(rows, ids, self.pool)[:, 0]
 
-    def solve_many(self, problem: Problem, ends: Array) -> tuple[Array, list[Result]]:
-        """Solve each run of variables, up to the next of `ends`, by SMO. Bounds are finite.
-
-        Returns all of β, and each run's result.
-        """
-        (solver, variables), monitor = self._smo(int(ends[0])), self.monitor
-        has_primal = self.kernel.is_semidefinite
-        limits = monitor.seconds_left(), monitor.observer
-        beta, results = solver.solve(variables, problem, self.options, ends, *limits, has_primal)
-        return beta, list(map(self._with_cause, results)) if monitor.stopped else results
-
     def _smo(self, n_rows: int) -> tuple[Solver, Variables]:
         memory, rows, stores = self._memory, self.packed().rows, self.options.stores_matrix
-        if memory.smo is None or stores != (memory.stored is not None):
-            memory.smo = memory.stored = None
-            budget = int(self._cache_bytes() * memory.share) if stores or rows.worth_caching else 0
+        memory.solver = memory.solver or Solver(self.pool, self.options.max_active_set)
+        if n_rows <= self.most_small_rows:
+            memory.small = memory.small or LocalVariables(SmallMatrix(rows, self.pool, self.shared))
+            return memory.solver, memory.small
+        if memory.large is None or stores != (memory.stored is not None):
+            memory.large = memory.stored = None
+            budget = 0
+            if stores or rows.worth_caching:
+                whole = 32 * (self.n_rows + 1024) * self.n_rows * self.options.n_threads
+                held = self.shared.bytes_held if self.shared else 0
+                budget = int(max(self._cache_bytes(whole + held) - held, 0) * memory.share)
             if stores:
                 memory.stored = StoredMatrix(rows, self.pool, budget, memory.gram or GramMatrix())
             elif memory.gram is not None:
                 budget = max(budget - memory.gram.bytes_held, 0)
-            matrix = memory.stored or kernel_matrix(rows, self.pool, budget)
-            memory.smo = Solver(self.pool, self.options.max_active_set), LocalVariables(matrix)
+            memory.large = LocalVariables(memory.stored or kernel_matrix(rows, self.pool, budget))
         if memory.stored is not None:
             # Computing all the values first gives the same bits, but finishes nothing for a while.
             seconds = 0.5e-9 * n_rows**2 * rows.cost / self.pool.n_threads
             memory.stored.precomputes = seconds < 0.5 * self.monitor.seconds_left()
-        return memory.smo
+        return memory.solver, memory.large
 
-    def _cache_bytes(self) -> int:
-        """The budget of all the threads' caches together."""
+    def _cache_bytes(self, wanted: int) -> int:
+        """The budget of all the threads' caches together, which need not pass `wanted`."""
         options = self.options
         if options.cache_megabytes is not None:
             total = int(min(options.cache_megabytes * 2**20, 2**60))
             return max(total - 16 * options.max_active_set**2, total // 2)
-        whole = 32 * (self.n_rows + 1024) * self.n_rows * options.n_threads
-        return whole if whole < _SMALL_CACHE_BYTES else default_cache_bytes(options.n_threads)
+        return wanted if wanted < _SMALL_CACHE_BYTES else default_cache_bytes(options.n_threads)
 
-    def _method_for(self, problem: Problem) -> Callable[[Problem], Result]:
-        may_choose = self.kernel.type.is_linear and self.options.method == "auto"
-        return self._solve_linear if may_choose and problem.groups is None else self._solve_by_smo
+    def _method_for(self, problem: Problem) -> Method:
+        is_linear = self.kernel.type.is_linear and self.options.method == "auto"
+        is_linear = is_linear and problem.groups is None
+        limit = self.most_small_rows
+        may_be_small = len(problem.ends) > 1 or len(problem.ids) <= limit
+        if is_linear and problem.intercept is None and may_be_small and self._is_slow(problem):
+            limit = min(limit, max(self.options.sizes.ill_scaled_smo, self._n_terms))
+        if len(problem.ends) == 1:
+            n_small = int(len(problem.ids) <= limit)
+        elif 0 < (n_small := int(np.count_nonzero(problem.sizes <= limit))) < len(problem.ends):
+            return partial(self._solve_apart, problem.sizes <= limit)
+        if not is_linear:
+            return self._solve_by_smo
+        if not n_small:
+            return partial(one_by_one, self._solve_linear)
+        return self._solve_small_linear if problem.intercept is None else self._solve_with_slack
+
+    def _is_slow(self, problem: Problem) -> bool:
+        """Under the linear kernel, whether the rows are narrow and C‖x‖² is too large for SMO."""
+        if self._n_terms >= largest(problem.sizes):
+            return False
+        return bool(
+            largest(problem.high - problem.low) * self.packed().largest_value >= _SLOW_PRODUCT
+        )
+
+    def _solve_apart(self, mask: Array, problem: Problem) -> Result:
+        """Solve the problems of a mask and the others, each by their own method."""
+        groups = mask.nonzero()[0], (~mask).nonzero()[0]
+        results = [self._method_for(part)(part) for part in map(problem.take, groups)]
+        return taken(joined(results), np.concatenate(groups).argsort())
+
+    def _solve_small_linear(self, problem: Problem) -> Result:
+        result = self._solve_by_smo(problem)
+        has_failed = result.reports.have(*FAILURES)
+        if self._is_slow(problem):  # Σβx may cancel, and the other solver's w does not rest on it
+            is_noisy = result.noise > _HARMLESS_NOISE * result.tolerance
+            has_failed |= is_noisy & (result.zero == 0) & ~result.reports.have(*STOPPED)
+        return _mended(problem, result, has_failed, self._after_failure)
 
     def _solve_linear(self, problem: Problem) -> Result:
         """Begin with the solver that suits the shape, and go on with the other if it fails."""
         n, sizes = len(problem.ids), self.options.sizes
-        by_smo, by_weights = LocalBackend._solve_by_smo, LocalBackend._solve_by_weights
-        is_wide = n <= self.n_entries / self.n_rows
         if problem.intercept is not None:
-            if is_wide and self.n_rows <= MAX_GRAM_ROWS and (first := self._smo_start(problem)):
-                return self._hand_over(first, by_weights, problem._replace(start=first.beta))
             return self._solve_by_weights(problem)
-        bound = (problem.high - problem.low).max()
-        if (is_wide and n <= 3 * sizes.linear_smo) or (
-            n <= sizes.linear_smo and bound * self.packed().largest_value < _SLOW_PRODUCT
-        ):
+        is_wide = n <= min(self._n_terms, 3 * sizes.linear_smo)
+        if is_wide or (n <= sizes.linear_smo and not self._is_slow(problem)):
             result = self._solve_by_smo(problem)
         else:
             result = self._solve_by_weights(problem, persist=n > sizes.wide_linear_smo)
             if result.report.status == "stalled":
-                result = self._hand_over(result, by_smo, problem._replace(start=result.beta))
-        if result.report.method != "smo" or result.report.status not in FAILURES:
-            return result
-        again = self._hand_over(result, by_weights, problem)
+                resumed = problem._replace(start=result.beta)
+                result = self._hand_over(result, LocalBackend._solve_by_smo, resumed)
+        has_failed = result.report.method == "smo" and result.report.status in FAILURES
+        return self._after_failure(problem, result) if has_failed else result
+
+    def _after_failure(self, problem: Problem, result: Result) -> Result:
+        """Solve one problem by its weight vector, after SMO could not."""
+        again = self._hand_over(result, LocalBackend._solve_by_weights, problem)
         last = again.report
         if last.status in STOPPED and last.dual < result.report.dual:
             return result.reporting(
@@ -224,48 +360,51 @@ class LocalBackend(Backend):
         self, earlier: Result, method: Callable[[LocalBackend, Problem], Result], problem: Problem
     ) -> Result:
         """Another solver's result, whose report and limit on steps cover the earlier one too."""
-        options = self.options._replace(steps_done=earlier.report.iterations)
-        return method(self.variant(options), problem).after(earlier)
+        before = earlier.report
+        result = method(self.variant(self.options._replace(steps_done=before.iterations)), problem)
+        reports = Reports.of([result.report.after(before)])
+        return result._replace(reports=reports, work=result.work + earlier.work)
 
     def _solve_by_weights(self, problem: Problem, persist: bool = True) -> Result:
         design, monitor = self._design(), self.monitor
         limits = monitor.seconds_left(), monitor.observer
         solver = LinearSolver(design, self._squared_norms(), self.pool, self.options, *limits)
-        return solver.solve(problem, persist).without_noise(problem).unshifted(design.shift)
+        with serial_blas:  # its vectors are as long as the rows, however few those are
+            result = solver.solve(problem, persist).as_result(self.options).without_noise(problem)
+        return result.unshifted(problem, np.array([dot(design.shift, result.weights[0])]))
 
-    def _smo_start(self, problem: Problem) -> Result | None:
-        """For a problem without the equality: SMO's solution, if the Gram matrix is at hand."""
-        rows, n = self.packed().rows, len(problem.ids)
-        if not isinstance(rows, PrecomputedRows):
-            return None
-        gram, slackened = _with_equality(rows.values[np.ix_(problem.ids, problem.ids)], problem)
-        matrix = kernel_matrix(PrecomputedRows(gram, np.sqrt(gram.diagonal())), self.pool, 0)
+    def _solve_with_slack(self, problem: Problem) -> Result:
+        """Small problems with a penalised intercept, which have the same number of rows."""
+        (solver, variables), observer = self._smo(0), self.monitor.observer
         # These models count passes over the rows, and a pair step visits two of them.
-        pass_steps, ends = (n + 1) // 2, np.array([n + 2], np.intp)
+        pass_steps = (int(problem.ends[0]) + 1) // 2
+
+        def observe(report: Report) -> bool:
+            assert observer is not None
+            return observer(replace(report, iterations=-(-report.iterations // pass_steps)))
+
         max_iter = min(max(self.options.max_iter * pass_steps, -1), sys.maxsize // 2)
-        _, (result,) = Solver(self.pool, self.options.max_active_set).solve(
-            LocalVariables(matrix), slackened, self.options._replace(max_iter=max_iter), ends,
-            self.monitor.seconds_left(), None, True,
-        )  # fmt: skip
-        n_passes = math.ceil(result.report.iterations / pass_steps)
-        return result._replace(beta=result.beta[:n].copy()).reporting(
-            iterations=n_passes, history=None
+        options, seconds = self.options._replace(max_iter=max_iter), self.monitor.seconds_left()
+        found = solver.solve(
+            variables, with_slack(problem), options, seconds, observer and observe, False
         )
+        result, is_doubtful = without_slack(problem, found, options, pass_steps)
+        ids = problem.ids[: problem.ends[0]]
+        for k, beta in enumerate(result.beta.reshape(len(problem.ends), -1)):
+            result.weights[k] = self.combine(ids, beta)
+
+        def go_on(one: Problem, first: Result) -> Result:
+            resumed = one._replace(start=first.beta)
+            return self._hand_over(first, LocalBackend._solve_by_weights, resumed)
+
+        return _mended(problem, result, is_doubtful, go_on)
 
 
-def _with_equality(gram: Array, problem: Problem) -> tuple[Array, Problem]:
-    """The matrix and the problem that SMO can take in place of one with a penalised intercept.
-
-    Two more variables with zero rows take up whatever the others sum to. One only rises and the
-    other only falls, and their targets cancel what ε would charge them.
-    """
-    assert problem.intercept is not None
-    n, gram = len(gram), np.pad(gram + problem.intercept**2, (0, 2))
-    gram[np.diag_indices(n)] += 0.0 if problem.diagonal is None else problem.diagonal
-    start = np.zeros(n) if problem.start is None else problem.start
-    slack, epsilon = -start.sum(), problem.epsilon
-    return gram, Problem(
-        np.arange(n + 2), np.append(problem.target, (epsilon, -epsilon)),
-        np.append(problem.low, (0, -math.inf)), np.append(problem.high, (math.inf, 0)), epsilon,
-        np.append(start, (max(slack, 0), min(slack, 0))), unit=problem.unit,
-    )  # fmt: skip
+def _mended(
+    problem: Problem, result: Result, mask: Array, mend: Callable[[Problem, Result], Result]
+) -> Result:
+    """The result with each problem of a mask solved again."""
+    if not len(numbers := mask.nonzero()[0]):
+        return result
+    again = [mend(problem.single(*k), taken(result, k)) for k in numbers[:, None]]
+    return replaced(result, numbers, joined(again))

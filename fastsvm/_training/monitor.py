@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._forks import import_late
@@ -13,6 +13,8 @@ from .._qp.report import Observer, Report
 
 # The solvers' share of max_time. The rest is enough for a rough fit to a sample after a stop.
 SOLVING_SHARE = 0.85
+# With more problems than this, a report on each would take longer than solving them.
+_MOST_REPORTS = 1000
 
 
 class Abandoned(Exception):
@@ -41,7 +43,7 @@ class Monitor:
         self._tol, self._callback, self._verbose = tol, callback, verbose
         self._lock = threading.Lock()
         self._bar: Any = None
-        self._n_expected, self._n_done, self._first_violation = 0, 0, 0.0
+        self._n_expected, self._n_done, self._first_violation = 0, 0.0, 0.0
 
     def __enter__(self) -> Monitor:
         if self._verbose:
@@ -87,11 +89,21 @@ class Monitor:
         """Announce the problems of the whole fit. The first announcement stands."""
         self._n_expected = self._n_expected or n_problems
 
-    def finished(self, *reports: Report, n_problems: int = 1) -> None:
-        """Take final reports, each of `n_problems`."""
-        for report in reports if self._callback or self._verbose else ():
+    def skip(self, n_problems: int) -> None:
+        """Count problems that were announced, but need no solving."""
+        with self._lock:
+            self._n_done += n_problems
+
+    def finished(self, reports: Sequence[Report], n_problems: int | None = None) -> None:
+        """Take the final reports of some problems, or reports that cover `n_problems` in all."""
+        if not (self._callback or self._verbose):
+            return
+        n_problems = len(reports) if n_problems is None else n_problems
+        if self._n_expected > _MOST_REPORTS:
+            reports = [reports[len(reports) - 1]]
+        for report in reports:
             with self._lock:
-                self._n_done += n_problems
+                self._n_done += n_problems / len(reports)
                 self._first_violation = 0.0
                 self._tell(report, 0.0)
 

@@ -1,53 +1,74 @@
-"""LinearSVC's problems: each class against the rest."""
+"""The linear estimators' problems, which all have the same rows."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Array
-from .fit import Fit
+from .._lazy import cached_property
+from .._qp.runs import run_lengths
+from .backend import Backend
+from .fit import Fits
+from .formulations import Terms
 from .problems import Problems
 
-_ROW_COST = 100  # a linear problem costs about this many kernel values for each of its rows
+
+class LinearModel(NamedTuple):
+    """A weight vector and an intercept for each score, and the dual solution that gives them."""
+
+    coef: Array
+    intercept: Array
+    dual: tuple[Array, Array]  # the rows that support any score, and a row of β for each score
+    is_zero: Array
+    iterate: tuple[Array, Array] | None  # like `dual`, if samples stand in for the stopped solver
+
+
+@dataclass
+class LinearProblems(Problems):
+    """One problem, as for a regression."""
+
+    def _start_of(self, numbers: Array, terms: Terms) -> Array:
+        assert self.start is not None
+        return self.start[numbers.repeat(run_lengths(terms.ends)), terms.ids]
+
+    def model(self, backend: Backend, fits: Fits, iterates: Fits | None) -> LinearModel:
+        coef, n = np.concatenate(fits.weights.tolist()), backend.n_rows
+        iterate = None if iterates is None else _stacked(iterates, n)
+        return LinearModel(coef, fits.bias, _stacked(fits, n), fits.is_zero, iterate)
 
 
 @dataclass(kw_only=True)
-class OneVsRest(Problems):
+class OneVsRest(LinearProblems):
     """With two classes there is one problem, whose score is positive for the second."""
 
     class_weights: Array
 
     @property
-    def count(self) -> int:
-        return len(self.class_weights) if len(self.class_weights) > 2 else 1
-
-    @property
     def labels(self) -> Array:
         return self.y
 
-    def job_size(self, number: int) -> float:
-        return math.sqrt(_ROW_COST * self.size(number))
+    @cached_property
+    def sizes(self) -> Array:
+        n_classes = len(self.class_weights)
+        return self.pairs.counts[0, :1].repeat(n_classes if n_classes > 2 else 1)
 
-    def terms(self, number: int, ids: Array) -> tuple[Array, Array]:
-        labels, factors = self.y[ids], self.class_weights
-        is_own = labels == (1 if self.count == 1 else number)
+    def terms(self, numbers: Array) -> Terms:
+        ids, ends, _ = self.pairs.rows(np.zeros(len(numbers), np.intp))
+        labels, is_single = self.y.take(ids), len(self.sizes) == 1
+        is_own = labels == (1 if is_single else numbers.repeat(ends[0]))
         # As in LIBLINEAR, "the rest" of several classes has no class weight.
-        factors = factors[labels] if self.count == 1 else np.where(is_own, factors[number], 1.0)
-        return 2.0 * is_own - 1, self.weights[ids] * factors
+        factors = np.where(is_own | is_single, self.class_weights.take(labels), 1.0)
+        return Terms(ids, ends, 2.0 * is_own - 1, self.weights.take(ids) * factors)
 
-    def rivals(self, numbers: list[int]) -> list[list[int]]:
-        return [list(range(self.count))]
+    def rivals(self, numbers: Array) -> Array:
+        return np.arange(len(self.sizes))[None]
 
 
-def stacked(fits: Sequence[Fit], n_rows: int) -> tuple[Array, Array]:
-    """The rows that support any score, and their coefficients with a row for each score."""
-    is_used = np.zeros(n_rows, bool)
-    for fit in fits:
-        is_used[fit.ids] = True
-    support, column = is_used.nonzero()[0], is_used.cumsum() - 1
-    dual_coef = np.zeros((len(fits), len(support)))
-    for row, fit in zip(dual_coef, fits, strict=True):
-        row[column[fit.ids]] = fit.beta
+def _stacked(fits: Fits, n_rows: int) -> tuple[Array, Array]:
+    is_used, count = np.zeros(n_rows, bool), len(fits.ends)
+    is_used[fits.ids] = True
+    support, columns = is_used.nonzero()[0], is_used.cumsum() - 1
+    dual_coef = np.zeros((count, len(support)))
+    dual_coef[np.arange(count).repeat(run_lengths(fits.ends)), columns[fits.ids]] = fits.beta
     return support.astype(np.int32 if n_rows < 2**31 else np.int64), dual_coef

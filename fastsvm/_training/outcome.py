@@ -4,12 +4,12 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Array, is_sparse
+from .._columns import in_columns, used_columns
 from .._forks import import_late
 from .._kernel.kernel import Kernel
 from .._qp.report import Report
@@ -70,13 +70,13 @@ def warn_unless_converged(
     _warn(f"{message}. {cause}." if cause else f"{message}.", ConvergenceWarning)
 
 
-def warn_of_zero_optimum(is_zero: Sequence[bool] | Array | None, remedy: str) -> None:
+def warn_of_zero_optimum(is_zero: Array | None, remedy: str) -> None:
     """Give a UserWarning if the optimum is w = 0 for any of a model's scores."""
-    if is_zero is None or not any(is_zero):
+    if is_zero is None or not is_zero.any():
         return
     where, scores = "", "every point gets the same score"
     if len(is_zero) > 1:
-        where = f" in {sum(is_zero)} of {len(is_zero)} problems"
+        where = f" in {is_zero.sum()} of {len(is_zero)} problems"
         scores = "their scores are constant"
     _warn(f"The optimum is w = 0{where}, to within rounding, so {scores}. {remedy}", UserWarning)
 
@@ -94,18 +94,20 @@ def _scale_problem(X: Any, kernel: Kernel) -> str | None:
     if kernel.type.is_bounded or not kernel.type.has_features or X is None:
         return None
     sample = X[:: 1 + X.shape[0] // 1000]
-    sizes = abs(sample).max(axis=0)
+    columns = used_columns(sample)
+    sizes = abs(sample if columns is None else in_columns(sample, columns)).max(axis=0)
     sizes = np.ravel(sizes.toarray() if is_sparse(sizes) else sizes).astype(np.float64)
     worst, used = int(sizes.argmax()), np.sort(sizes[sizes > 0])
+    column = worst if columns is None else columns[worst]
     typical = used[(len(used) - 1) // 2] if len(used) else 0.0
     if sizes[worst] > 100 * typical:
         return (
-            f"The likely cause is the scale of column {worst}, which reaches {sizes[worst]:.3g} "
+            f"The likely cause is the scale of column {column}, which reaches {sizes[worst]:.3g} "
             f"where a typical column reaches {typical:.3g}: standardise the features"
         )
     if sizes[worst] > 100:
         return (
-            f"The likely cause is the scale of the features (column {worst} reaches "
+            f"The likely cause is the scale of the features (column {column} reaches "
             f"{sizes[worst]:.3g}): standardise them"
         )
     return None

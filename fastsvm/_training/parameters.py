@@ -46,6 +46,7 @@ _NOT_NEGATIVE: Rule = (
 )
 _BOOLEAN: Rule = (lambda v: isinstance(v, bool | np.bool_), "an instance of 'bool'")
 _CALLABLE: Rule = (callable, "a callable")
+SCORING = either(NONE, (lambda v: isinstance(v, str) or callable(v), "a str or a callable"))
 
 RULES: dict[str, Rule] = {
     "C": _POSITIVE_OR_INF,

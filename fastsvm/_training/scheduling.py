@@ -1,30 +1,56 @@
 """Runs many jobs side by side on one thread each, or a few in turn on all the threads."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from contextlib import suppress
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from .._arrays import Array
 from .._kernel.gram import GramMatrix
-from .._native.blas import serial_blas
+from .._native.blas import BlasLimit
 from .._native.pool import ThreadPool
 from .._native.resources import affordable_threads
 from .backend import Backend
 from .local import LocalBackend
-from .monitor import Monitor
+from .monitor import Abandoned, Monitor
 
-# Problems with fewer kernel values than this mostly hold the GIL, so threads would only contend.
-_THREADED_VALUES, _JOBS_PER_SHARE = 2e6, 8  # for each so many jobs, and that many times at least
-_FUNCTION_WIDTH, _SUPPLIED_WIDTH = 10, 30  # what a value costs besides its features, in features
+# Nominal nanoseconds. The Python around a batch takes about the first. A batch of the second
+# has at most 32,000 variables, and so bounds the memory in use.
+_LEAST_BATCH_WORK, _MOST_BATCH_WORK = 150e3, 8e6
+# With less in all, starting a thread costs more than it saves. A problem of less than the second
+# gains little from having several threads.
+_THREADED_WORK, _SHARED_WORK = 500e3, 1e6
 _JOBS_PER_THREAD = 1.5  # in units of the largest job; with fewer, threads would stand idle
 
 
 class Job(NamedTuple):
-    """Some work on a backend's rows, about as costly as one problem with `n_rows`."""
+    """Some work on a backend's rows."""
 
     backend: Backend
     run: Callable[[Any], Any]  # takes that backend, or its variant on another thread
-    n_rows: float
+    work: float  # nominal nanoseconds
+    n_problems: int = 1
+
+
+def batches(numbers: Array, works: Array) -> list[tuple[Array, float]]:
+    """Runs of these problems with about equal work, whatever the number of threads.
+
+    Their number balances the Python around each against the threads that wait for the last.
+    """
+    if not len(numbers):
+        return []
+    sums = np.minimum(works, _MOST_BATCH_WORK).cumsum()
+    count = 2 ** int(0.5 * math.log2(max(sums[-1] / _LEAST_BATCH_WORK, 1)))
+    count = min(max(count, math.ceil(sums[-1] / _MOST_BATCH_WORK)), len(numbers))
+    if count == 1:
+        return [(numbers, float(sums[-1]))]
+    ends = sums.searchsorted(np.arange(1, count) * (sums[-1] / count * (1 + 1e-9)), "right")
+    cuts = sorted({0, *ends.tolist(), len(numbers)})
+    return [(numbers[a:b], float(works[a:b].sum())) for a, b in pairwise(cuts)]
 
 
 def run_jobs(jobs: Sequence[Job]) -> list[Any]:
@@ -40,17 +66,15 @@ def run_jobs(jobs: Sequence[Job]) -> list[Any]:
 
 
 def _suit_threads(jobs: Sequence[Job]) -> bool:
-    backend, costs = jobs[0].backend, [job.n_rows**2 for job in jobs]
+    backend, works = jobs[0].backend, [job.work for job in jobs]
     n_threads = backend.options.n_threads
-    width = (backend.n_features or 0) + _FUNCTION_WIDTH
-    width = width if backend.kernel.type.has_features else _SUPPLIED_WIDTH
+    are_small = all(job.work < _SHARED_WORK * job.n_problems for job in jobs)
     return (
         n_threads > 1
         and isinstance(backend, LocalBackend)  # on a cluster, each job has all the workers
-        and not backend.kernel.type.is_callable
-        and max(costs) * n_threads * _JOBS_PER_THREAD <= sum(costs)
-        and sum(costs) * width
-        > _THREADED_VALUES * max(len(jobs) / _JOBS_PER_SHARE, _JOBS_PER_SHARE)
+        and not backend.calls_python
+        and sum(works) > _THREADED_WORK
+        and (are_small or max(works) * n_threads * _JOBS_PER_THREAD <= sum(works))
     )
 
 
@@ -60,18 +84,19 @@ def _run_side_by_side(jobs: Sequence[Job]) -> list[Any]:
     for backend, numbers in groupby(range(len(jobs)), lambda k: jobs[k].backend):
         assert isinstance(backend, LocalBackend)
         backend.hand_over_to_threads()
-        order += [(k, backend) for k in sorted(numbers, key=lambda k: -jobs[k].n_rows)]
+        order += [(k, backend) for k in sorted(numbers, key=lambda k: -jobs[k].work)]
     # Packing has taken memory since the threads were counted.
     n_threads = affordable_threads(jobs[0].backend.options.n_threads)
+    n_serving = min(n_threads, len(jobs))
     queue, answers = iter(order), [None] * len(jobs)
-    busy, lock = [ThreadPool(1, monitor.heartbeat) for _ in range(n_threads)], threading.Lock()
+    busy, lock = [ThreadPool(1, monitor.heartbeat) for _ in range(n_serving)], threading.Lock()
 
     def serve(pool: ThreadPool) -> None:
         last, variant, gram = None, None, GramMatrix()
         for k, backend in queue:
             monitor.heartbeat()
             if backend is not last:
-                last, variant = backend, backend.for_thread(pool, 1 / n_threads, gram)
+                last, variant = backend, backend.for_thread(pool, 1 / n_serving, gram)
             answers[k] = jobs[k].run(variant)
         pool.stop_threads()
         with lock:  # the last jobs take over the cores of those that have ended
@@ -79,14 +104,14 @@ def _run_side_by_side(jobs: Sequence[Job]) -> list[Any]:
             for other in busy:
                 other.resize(n_threads // len(busy))
 
-    _run_on_threads(serve, list(busy), monitor)
+    _run_on_threads(serve, list(busy), monitor, jobs[0].backend.blas_limit.may_wait)
     return answers
 
 
 def _run_on_threads(
-    serve: Callable[[ThreadPool], None], pools: list[ThreadPool], monitor: Monitor
+    serve: Callable[[ThreadPool], None], pools: list[ThreadPool], monitor: Monitor, may_wait: bool
 ) -> None:
-    """Serve each pool on a thread of its own, or as many of them as the system allows.
+    """Serve the first pool here, and each other on a thread of its own if the system allows.
 
     Unlike an executor's, these threads allocate nothing to report that memory has run out.
     """
@@ -96,7 +121,7 @@ def _run_on_threads(
     def run(pool: ThreadPool, ended: threading.Lock) -> None:
         nonlocal failure
         try:
-            with serial_blas, pool:
+            with BlasLimit(pool, may_wait), pool:
                 with starting:  # Python waits for ever for a thread that starts without memory
                     pass
                 serve(pool)
@@ -107,7 +132,7 @@ def _run_on_threads(
 
     try:
         with starting:
-            for pool in pools if len(pools) > 1 else ():
+            for pool in pools[1:]:
                 (ended := threading.Lock()).acquire()
                 thread = threading.Thread(target=run, args=(pool, ended))
                 try:
@@ -115,9 +140,9 @@ def _run_on_threads(
                 except RuntimeError:  # the results do not depend on the number of threads
                     break
                 running.append((thread, ended))
-        if not running:
-            with pools[0]:
-                serve(pools[0])
+        # If another thread has failed, its error is the one to raise.
+        with BlasLimit(pools[0], may_wait), pools[0], suppress(Abandoned):
+            serve(pools[0])
         # Waiting in slices lets Ctrl-C through on every platform. An interrupted `join` would mark
         # its thread as ended, and then nothing could wait for it.
         for _, ended in running:

@@ -6,8 +6,7 @@ unfinished problem keeps whichever solution predicts better.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -15,11 +14,13 @@ import numpy as np
 from .._arrays import Array, scatter
 from .._model.predictor import Predictor, linear_scores
 from .._qp.optimality import measure
-from .._qp.report import Report
-from .._qp.result import STOPPED
+from .._qp.problem import one_run
+from .._qp.report import Reports
+from .._qp.result import STOPPED, replaced, taken
+from .._qp.runs import run_lengths
 from .backend import Backend
-from .fit import Fit, single_model
-from .formulations import NuError
+from .fit import Fits, assemble
+from .formulations import NuError, Terms
 from .monitor import SOLVING_SHARE, Monitor
 from .problems import Problems
 
@@ -37,68 +38,70 @@ _MOST_PROBES, _LEAST_PROBES = 4000, 200
 _MEASURING_SHARE, _NEGLIGIBLE_WORK = 0.05, 20e6
 
 
-Solve = Callable[[Backend, Problems, Sequence[int]], list[Fit]]
+Solve = Callable[[Backend, Problems, Array], Fits]
 
 
-def with_samples(backend: Backend, problems: Problems, fits: list[Fit], solve: Solve) -> list[Fit]:
+def with_samples(backend: Backend, problems: Problems, fits: Fits, solve: Solve) -> Fits:
     """The fits, with each unfinished one replaced by a fit to a sample if that predicts better."""
-    numbers = [k for k, fit in enumerate(fits) if fit.report.status in STOPPED and _is_far(fit)]
-    if not numbers:
+    is_stopped = fits.reports.have(*STOPPED)
+    if not np.count_nonzero(is_stopped) or not len(
+        far := (is_stopped & _are_far(fits)).nonzero()[0]
+    ):
         return fits
-    status, groups = fits[numbers[0]].report.status, problems.rivals(numbers)
-    numbers = [k for group in groups for k in group]
-    work = sum(fit.work for fit in fits) + _ENTRY_WORK * backend.n_entries
-    kept, found = _fit_samples(backend, problems, numbers, fits, work, solve)
-    samples, fits = dict(zip(numbers, found, strict=False)), fits.copy()
-    for group in groups if found else ():
-        chosen = [k for k in group if _is_empty(fits[k])]
-        if len(chosen) < len(group):
-            own = [samples[k] if k in chosen else fits[k] for k in group]
-            if _predicts_better(
-                backend, problems, group[0], [samples[k] for k in group], own, kept
-            ):
-                chosen = group
-        for k in chosen:
-            # A finished problem that gives way to its sample no longer counts as solved.
-            stopped = replace(fits[k].report, status=status)
-            report = _report_of(backend, problems, k, samples[k], stopped, work / len(numbers))
-            fits[k] = replace(samples[k], report=report, iterate=fits[k], is_zero=False)
-    return fits
+    groups = problems.rivals(far)
+    numbers, work = groups.ravel(), float(fits.work.sum()) + _ENTRY_WORK * backend.n_entries
+    own = taken(fits, numbers)
+    is_empty = _are_empty(own, problems)
+    kept, samples = _fit_samples(backend, problems, numbers, own, work, solve)
+    if samples is None:
+        return fits
+    rivals = replaced(own, is_empty.nonzero()[0], taken(samples, is_empty.nonzero()[0]))
+    is_chosen, places = is_empty.reshape(groups.shape), np.arange(groups.size).reshape(groups.shape)
+    for k in np.flatnonzero(~is_chosen.all(axis=1)):
+        pair = taken(samples, places[k]), taken(rivals, places[k])
+        is_chosen[k] |= _predicts_better(backend, problems, groups[k, :1], *pair, kept)
+    if not len(chosen := is_chosen.ravel().nonzero()[0]):
+        return fits
+    # A finished problem that gives way to its sample no longer counts as solved.
+    stopped = own.reports.take(chosen).changed(True, status=fits.reports[far[0]].status)
+    samples, numbers, work = taken(samples, chosen), numbers[chosen], work / len(numbers)
+    reports = _reports_of(backend, problems, numbers, samples, stopped, work)
+    return replaced(
+        fits, numbers, samples._replace(reports=reports, is_zero=np.zeros(len(chosen), bool))
+    )
 
 
-def _is_far(fit: Fit) -> bool:
-    report = fit.report
-    is_near = report.gap is not None and report.gap <= _NEAR_GAP * abs(report.dual)
-    return not is_near and report.violation > fit.tolerance
+def _are_far(fits: Fits) -> Array:
+    rows = fits.reports.rows
+    is_near = rows["has_gap"] & (rows["gap"] <= _NEAR_GAP * np.abs(rows["dual"]))
+    return ~is_near & (rows["violation"] > fits.tolerance)
 
 
-def _is_empty(fit: Fit) -> bool:
-    return not len(fit.ids) and fit.report.status != "max_iter"
+def _are_empty(fits: Fits, problems: Problems) -> Array:
+    """Those that time ran out on before they had anything to compare with a sample."""
+    is_empty = run_lengths(fits.ends) == 0
+    if problems.start is None and len(problems.sizes) > 1:
+        is_empty |= fits.reports.rows["iterations"] == 0
+    return is_empty & ~fits.reports.have("max_iter")
 
 
 def _fit_samples(
-    backend: Backend,
-    problems: Problems,
-    numbers: list[int],
-    fits: list[Fit],
-    work: float,
-    solve: Solve,
-) -> tuple[Array, list[Fit]]:
+    backend: Backend, problems: Problems, numbers: Array, fits: Fits, work: float, solve: Solve
+) -> tuple[Array, Fits | None]:
     """The mask of the largest sample that there is time for, and its fits. There may be none.
 
     Only `max_time` brings in the clock. Otherwise work is counted, so that every run ends alike.
     """
-    monitor = backend.monitor
-    is_timed = any(fits[k].report.status == "max_time" for k in numbers)
+    monitor, is_timed = backend.monitor, fits.reports.have("max_time").any()
     left = _SPARE_SHARE * work
+    best: tuple[Array, Fits | None] = np.zeros(0, bool), None
     if is_timed:
         left = max(monitor.max_time - monitor.seconds(), (1 - SOLVING_SHARE) * monitor.seconds())
-    elif left < _PROBLEM_WORK * len(numbers) and not any(_is_empty(fits[k]) for k in numbers):
-        return np.zeros(0, bool), []
+    elif left < _PROBLEM_WORK * len(numbers) and not _are_empty(fits, problems).any():
+        return best
 
     places = _places_in_class(problems.weights, problems.labels)
-    share, max_iter = _FIRST_ROWS / problems.size(numbers[0]), -1
-    best: tuple[Array, list[Fit]] = np.zeros(0, bool), []
+    share, max_iter = _FIRST_ROWS / problems.sizes[numbers[0]], -1
     while True:
         kept = places < share
         options = backend.options._replace(
@@ -111,13 +114,13 @@ def _fit_samples(
         except NuError:  # a larger sample may have a solution
             if share >= 1 and not best[1]:
                 raise
-            found = []
-        if any(fit.report.status in STOPPED for fit in found):
+            found = None
+        if found and found.reports.have(*STOPPED).any():
             return best
         best = (kept, found) if found else best
         spent = clock.seconds()
         if not is_timed:
-            spent = sum(fit.work for fit in found) or _PROBLEM_WORK * len(numbers)
+            spent = (found.work.sum() if found else 0) or _PROBLEM_WORK * len(numbers)
         left -= spent
         growth = 0.9 * math.sqrt(max(left, 0) / max(spent, 1e-6))
         if not best[1]:
@@ -128,9 +131,7 @@ def _fit_samples(
         growth = growth if growth < 1.5 * _GROWTH else min(_GROWTH, growth / 3)
         share *= growth
         if not is_timed and found:
-            max_iter = int(
-                2 * growth**2 * (max(fit.report.iterations for fit in found) + _FIRST_ROWS)
-            )
+            max_iter = int(2 * growth**2 * (found.reports.rows["iterations"].max() + _FIRST_ROWS))
 
 
 def _places_in_class(weights: Array, labels: Array | None) -> Array:
@@ -144,56 +145,63 @@ def _places_in_class(weights: Array, labels: Array | None) -> Array:
     return places
 
 
-def _scores(backend: Backend, fit: Fit, ids: Array) -> Array:
-    """A fit's scores on some of the training rows."""
+def _scores(backend: Backend, fit: Fits, ids: Array) -> Array:
+    """One fit's scores on some of the training rows."""
     X, n_threads = backend.take(ids), backend.options.n_threads
-    if fit.w is not None:
-        return linear_scores(X, fit.w, fit.bias, n_threads)[:, 0]
-    return Predictor(single_model(backend, fit)).scores(X, n_threads)[:, 0]
+    if fit.weights[0] is not None:
+        return linear_scores(X, fit.weights[0], fit.bias, n_threads)[:, 0]
+    return Predictor(assemble(backend, fit)).scores(X, n_threads)[:, 0]
 
 
 def _predicts_better(
-    backend: Backend,
-    problems: Problems,
-    number: int,
-    samples: list[Fit],
-    fits: list[Fit],
-    kept: Array,
+    backend: Backend, problems: Problems, number: Array, samples: Fits, fits: Fits, kept: Array
 ) -> bool:
-    ids = problems.rows(number)
-    count = min(max(len(ids) // 8, _LEAST_PROBES), _MOST_PROBES)
+    ids, _, y, weights = problems.terms(number)
+    count, probes = min(max(len(ids) // 8, _LEAST_PROBES), _MOST_PROBES), np.arange(len(ids))
     if len(ids) > 2 * count:
-        ids = ids[np.unique((scatter(2 * count) * len(ids)).astype(np.intp))]
+        probes = np.unique((scatter(2 * count) * len(ids)).astype(np.intp))
     # The sample's own rows would flatter it, so they come last.
-    ids = np.sort(ids[np.argsort(kept[ids] + scatter(len(ids)))[:count]])
+    probes = np.sort(probes[np.argsort(kept[ids[probes]] + scatter(len(probes)))[:count]])
+    ids = ids[probes]
 
-    def loss(group: list[Fit]) -> float:
-        scores = [_scores(backend, fit, ids) for fit in group]
-        if len(group) > 1:  # rivals, of which the highest score wins
+    def loss(group: Fits) -> float:
+        numbers = np.arange(len(group.ends))[:, None]
+        scores = [_scores(backend, taken(group, k), ids) for k in numbers]
+        if len(scores) > 1:  # rivals, of which the highest score wins
             return float(problems.weights[ids] @ (np.argmax(scores, axis=0) != problems.y[ids]))
-        score = partial(_scores, backend, group[0])
-        return problems.formulation.loss(*problems.terms(number, ids), scores[0], group[0], score)
+        terms = Terms(ids, one_run(ids), y[probes], weights[probes])
+        return problems.formulation.loss(terms, scores[0], group, partial(_scores, backend, group))
 
     return loss(samples) < loss(fits)
 
 
-def _report_of(
-    backend: Backend, problems: Problems, number: int, sample: Fit, stopped: Report, work: float
-) -> Report:
-    """The stopped solver's report, with the sample's violation and gap if they come cheaply."""
-    report = replace(stopped, violation=math.inf, primal=None, dual=-math.inf, gap=None)
-    report.iterations = stopped.iterations or sample.report.iterations
-    formulation, n_values = problems.formulation, problems.size(number) * len(sample.ids)
-    cost = n_values * (1.0 if sample.w is not None else backend.packed().rows.cost)
-    is_cheap = cost + _PROBLEM_WORK <= _MEASURING_SHARE * work + _NEGLIGIBLE_WORK / problems.count
-    if not (is_cheap and formulation.is_c_form and math.inf > formulation.C):
-        return report
-    ids, beta = problems.rows(number), np.zeros(backend.n_rows)
-    problem = formulation.build(ids, *problems.terms(number, ids), backend.rough_scores)
-    beta[sample.ids] = sample.beta
-    residual = problem.target - _scores(backend, sample, ids) + sample.bias
-    found = measure(problem, beta[ids], residual, sample.bias - problem.level)
-    report.violation, report.dual = found.violation, found.linear - 0.5 * found.quadratic
-    if backend.kernel.is_semidefinite:
-        report.primal, report.gap = report.dual + found.gap, found.gap
-    return report
+def _reports_of(
+    backend: Backend,
+    problems: Problems,
+    numbers: Array,
+    samples: Fits,
+    stopped: Reports,
+    work: float,
+) -> Reports:
+    """The stopped solver's reports, with each sample's violation and gap if they come cheaply."""
+    steps, formulation = stopped.rows["iterations"], problems.formulation
+    reports = stopped.changed(
+        True, violation=math.inf, primal=0, dual=-math.inf, gap=0, has_primal=False, has_gap=False,
+        iterations=np.where(steps, steps, samples.reports.rows["iterations"]),
+    )  # fmt: skip
+    if not (formulation.is_c_form and math.inf > formulation.C):
+        return reports
+    value_cost = 1.0 if backend.kernel.type.is_linear else backend.packed().rows.cost
+    costs = value_cost * problems.sizes[numbers] * run_lengths(samples.ends) + _PROBLEM_WORK
+    allowed = _MEASURING_SHARE * work + _NEGLIGIBLE_WORK / len(problems.sizes)
+    for k in (costs <= allowed).nonzero()[0][:, None]:
+        sample, beta, row = taken(samples, k), np.zeros(backend.n_rows), reports.rows[k[0]]
+        problem = formulation.build(problems.terms(numbers[k]), backend.rough_scores).single(0)
+        beta[sample.ids], bias = sample.beta, sample.bias[0]
+        residual = problem.target - _scores(backend, sample, problem.ids) + bias
+        found = measure(problem, beta[problem.ids], residual, bias - problem.level)
+        row["violation"], row["dual"] = found.violation, found.linear - 0.5 * found.quadratic
+        if backend.kernel.is_semidefinite:
+            row["primal"], row["gap"] = row["dual"] + found.gap, found.gap
+            row["has_primal"] = row["has_gap"] = True
+    return reports

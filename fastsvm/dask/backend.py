@@ -1,14 +1,13 @@
 """The backend whose rows are on a cluster, so that the ordinary models can be fitted through it."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix, is_sparse, scatter
+from .._arrays import Array, Matrix, is_sparse, scatter, stack
 from .._kernel.kernel import Kernel
 from .._kernel.packing import Packed, largest_value
 from .._kernel.transform import plan_transform
@@ -19,7 +18,7 @@ from .._qp.result import Result
 from .._smo.remote import RemoteVariables
 from .._smo.solver import Solver
 from .._smo.variables import Variables
-from .._training.backend import Backend
+from .._training.backend import Backend, Method, one_by_one
 from .._training.formulations import warm_started
 from .._training.inputs import scale_gamma
 from .._training.local import LocalBackend
@@ -27,7 +26,6 @@ from .._training.monitor import Monitor
 from .checkpoint import Checkpoint
 from .cluster import Cluster
 from .shards import Shards
-from .store import stack
 
 _SAMPLE_ROWS = 1024
 
@@ -117,6 +115,9 @@ class ClusterBackend(Backend):
             return local.matvec(places[: len(ids)], places[len(ids) :], coefficients, is_float64)
 
     def solve(self, problem: Problem) -> Result:
+        return one_by_one(self._solve_one, problem)
+
+    def _solve_one(self, problem: Problem) -> Result:
         """A checkpoint's β is set here, so that it passes the same checks as any other start."""
         checkpoint, shards = self._checkpoint, self._shards
         shards.beta = np.zeros(0)
@@ -132,7 +133,7 @@ class ClusterBackend(Backend):
             if len(shards.beta):
                 checkpoint.note(key, shards.beta, final=True)
 
-    def _method_for(self, problem: Problem) -> Callable[[Problem], Result]:
+    def _method_for(self, problem: Problem) -> Method:
         return lambda problem: self._rows.cluster.surviving(partial(self._attempt, problem))
 
     def _attempt(self, problem: Problem) -> Result:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix, csr, is_sparse
+from .._arrays import Array, Matrix, csr, is_sparse, stack
 from .._checks import as_features, check_finite
 from .._kernel.matrix import kernel_matrix
 from .._kernel.rows import FeatureRows
@@ -22,7 +22,7 @@ from .._smo.remote import Shard
 from .._training.inputs import moments
 from .._training.monitor import Abandoned
 from .blocks import checksum
-from .store import RowStore, stack
+from .store import RowStore
 
 Command = tuple[Any, ...]  # a method's name, then its arguments
 

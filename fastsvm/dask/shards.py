@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix
+from .._arrays import Array, Matrix, stack
 from .._kernel.rows import FeatureRows
-from .._qp.problem import Problem
+from .._qp.problem import Problem, one_run
 from .cluster import Cluster
-from .store import RowStore, stack
+from .store import RowStore
 
 _START_ROWS = 4096  # of a warm start, broadcast at a time
 
@@ -42,7 +42,8 @@ class Shards:
         for first, part in zip(bounds, self._parts, strict=False):
             self._local[part] = np.arange(len(part))
             vectors = problem.target[part], problem.low[part], problem.high[part]
-            commands.append(("load", Problem(problem.ids[part] - first, *vectors, problem.epsilon)))
+            own = Problem(problem.ids[part] - first, one_run(part), *vectors, problem.epsilon)
+            commands.append(("load", own))
         self._cluster.queue(commands)
         support = np.flatnonzero(self.beta)
         for first in range(0, len(support), _START_ROWS):

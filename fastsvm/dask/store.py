@@ -1,20 +1,8 @@
 """Rows that arrive in pieces."""
 
-from collections.abc import Sequence
-
 import numpy as np
-import scipy.sparse
 
-from .._arrays import Array, Matrix, csr, is_sparse
-
-
-def stack(pieces: Sequence[Matrix]) -> Matrix:
-    """The pieces one below the other: sparse if any is."""
-    if len(pieces) == 1:
-        return pieces[0]
-    if any(map(is_sparse, pieces)):
-        return csr(scipy.sparse.vstack([csr(piece) for piece in pieces], format="csr"))
-    return np.concatenate(pieces)
+from .._arrays import Array, Matrix, is_sparse, stack
 
 
 class RowStore:

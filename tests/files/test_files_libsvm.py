@@ -175,7 +175,8 @@ def test_labels_must_be_integers(classes, path):
 
 
 def test_a_plane_that_its_vectors_do_not_add_up_to_is_refused(path):
-    saved = fit(fastsvm.SVC(kernel="linear"))
+    X, y = examples()
+    saved = fastsvm.SVC(kernel="linear", C=1e8).fit(X, y)  # which keeps a w apart from its α
     saved.dual_coef_ = 1.1 * saved.dual_coef_
     with pytest.raises(ValueError, match="cannot hold w"):
         fastsvm.save_libsvm(saved, path)

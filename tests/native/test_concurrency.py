@@ -55,7 +55,7 @@ def test_overlapping_fits_give_blas_its_threads_back():
 
 # The OpenMP library that scikit-learn loads stands in for a BLAS with a limit for each thread.
 OPENMP_BLAS = """
-import threading, threadpoolctl
+import threading, time, threadpoolctl
 from synthetic import *
 (openmp, *_) = threadpoolctl.ThreadpoolController().select(user_api="openmp").lib_controllers
 openmp.internal_api, openmp.threading_layer = "openblas", "openmp"
@@ -74,9 +74,22 @@ def test_every_python_thread_of_a_fit_lowers_its_own_blas_limit():
         def watch(report):
             if threading.current_thread() is not threading.main_thread():
                 print(openmp.get_num_threads())
+            time.sleep(0.002)  # so that the main thread leaves some pairs to the other
         SVC(n_jobs=2, callback=watch).fit(*many_classes(2500, 12, 5))
     """, OMP_NUM_THREADS="3")  # fmt: skip
     assert set(limits) == {"1"}
+
+
+@needs_openmp
+def test_a_small_fit_lowers_the_limit_only_once_it_needs_blas():
+    limits = run_python(OPENMP_BLAS, """
+        for n in 40, 400:  # nearly every variable is free, and a large factor goes to BLAS
+            seen = []
+            watch = lambda report: seen.append(openmp.get_num_threads())
+            SVC(C=100, gamma=1, callback=watch).fit(*two_classes(n, 10))
+            print(seen[-1], openmp.get_num_threads())
+    """, OMP_NUM_THREADS="3")  # fmt: skip
+    assert limits == ["3", "3", "1", "3"]
 
 
 @needs_openmp
@@ -88,7 +101,7 @@ def test_overlapping_fits_each_lower_and_restore_their_own_blas_limit():
                 print(openmp.get_num_threads())
                 began.set(), may_end.wait()
         def fit(callback):
-            SVC(callback=callback).fit(*two_classes())
+            SVC(callback=callback).fit(*two_classes(600))
             print(openmp.get_num_threads())
         other = threading.Thread(target=fit, args=[outlast])
         def overlap(report):

@@ -52,7 +52,7 @@ def test_a_fork_while_rows_are_packed():
     ("module", "work"),
     [
         ("fastsvm._training.local", "fastsvm.solve(X, y)"),
-        ("threadpoolctl", "fastsvm.solve(X, y)"),
+        ("threadpoolctl", "fastsvm.solve(X, y, kernel=lambda A, B: A @ B.T)"),
         ("joblib", "fastsvm.solve(X, y)"),
         ("sklearn.exceptions", "fastsvm.solve(X, y, max_iter=1)"),
         ("tqdm.auto", "fastsvm.solve(X, y, verbose=True)"),

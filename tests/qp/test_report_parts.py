@@ -11,7 +11,7 @@ from synthetic import many_classes
 
 import fastsvm
 from fastsvm import Report
-from fastsvm._qp.report import combine_reports, from_plain, to_plain
+from fastsvm._qp.report import Reports, from_plain, to_plain
 
 HISTORY = np.array([[0, 0, 2, -0.0], [0.25, 300, 1e-4, 1.5]])
 USUAL = Report("converged", "smo", 300, 1e-4, 1.75, 1.5, 0.25, 0.25, 7, 8, 9, HISTORY)
@@ -39,7 +39,7 @@ def through_a_file(report, path):
 
 @pytest.mark.parametrize("reports", [ODD, [USUAL] * 3, [ODD[1]] * 2], ids=["odd", "usual", "bare"])
 def test_parts_come_back_exactly(reports, tmp_path):
-    whole = combine_reports(reports, 1.0)
+    whole = Reports.of(reports).total(1.0)
     for other in (
         whole,
         copy.deepcopy(whole),
@@ -51,9 +51,9 @@ def test_parts_come_back_exactly(reports, tmp_path):
 
 def test_parts_are_a_read_only_sequence():
     reports = tuple(replace(USUAL, iterations=k) for k in range(4))
-    parts = combine_reports(reports, 1.0).parts
+    parts = Reports.of(reports).total(1.0).parts
     assert parts == reports == tuple(parts)
-    assert parts == combine_reports(reports, 2.0).parts != reports[::-1]
+    assert parts == Reports.of(reports).total(2.0).parts != reports[::-1]
     assert parts != reports[:3]
     assert (len(parts), parts[-1], parts[np.int64(1)]) == (4, reports[3], reports[1])
     assert (parts[1:3], parts.index(reports[2])) == (reports[1:3], 2)
@@ -68,7 +68,7 @@ def test_parts_are_a_read_only_sequence():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("status", np.full(5, 9, np.uint8)),
+        ("status", np.full(5, 99, np.uint8)),
         ("gap", np.zeros(4)),
         ("kernel_values", np.full(5, 0.5)),
         ("n_moments", np.full(5, 2**62)),
@@ -76,7 +76,7 @@ def test_parts_are_a_read_only_sequence():
     ],
 )
 def test_columns_that_do_not_fit_are_refused(name, value):
-    plain = to_plain(combine_reports(ODD, 1.0))
+    plain = to_plain(Reports.of(ODD).total(1.0))
     plain["parts"][name] = value
     with pytest.raises(ValueError, match="does not fit"):
         from_plain(plain)

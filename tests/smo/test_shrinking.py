@@ -8,7 +8,7 @@ from fastsvm._kernel.kernel import Kernel
 from fastsvm._kernel.matrix import CachedMatrix, KernelMatrix
 from fastsvm._kernel.transform import plan_transform
 from fastsvm._native.pool import ThreadPool
-from fastsvm._qp.problem import Problem
+from fastsvm._qp.problem import Problem, one_run
 from fastsvm._smo.remote import Shard
 
 N, GAMMA = 900, 0.02
@@ -22,7 +22,7 @@ def shrink_and_move(make_matrix, is_float64):
     pool, rng, beta = ThreadPool(), np.random.default_rng(2), np.zeros(N)
     shard = Shard(make_matrix(plan_transform(X, Kernel("rbf", GAMMA)).pack(X, pool), pool))
     # A variable that can only rise is idle once its residual is below the lower threshold.
-    shard.load(Problem(np.arange(N), TARGET, np.zeros(N), np.ones(N)))
+    shard.load(Problem(np.arange(N), one_run(X), TARGET, np.zeros(N), np.ones(N)))
     for _ in range(2):
         for threshold in (None, 0.5, 2.0, 2.8):
             shard.scan(8)

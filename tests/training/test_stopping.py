@@ -132,10 +132,11 @@ def test_a_watched_search_still_computes_its_matrix_once(limit):
 
 
 def test_watched_pairs_stay_in_compiled_code(monkeypatch):
-    monkeypatch.delattr(Backend, "solve")
-    seen = []
+    solve, calls, seen = Backend.solve, [], []
+    monkeypatch.setattr(Backend, "solve", lambda *given: calls.append(1) or solve(*given))
     SVC(max_time=1e5, callback=seen.append).fit(*many_classes(200, 5, 20))
     assert sum(report.converged for report in seen) == 190
+    assert len(calls) <= 4
 
 
 @pytest.fixture

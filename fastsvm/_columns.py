@@ -1,0 +1,48 @@
+"""Drops the unused columns of very wide sparse rows, such as hashed ones."""
+
+import numpy as np
+
+from ._arrays import Array, Matrix, csr, is_sparse
+
+
+def used_columns(*matrices: Matrix) -> Array | None:
+    """The sorted columns in use, and column 0, if there are more columns than non-zeros."""
+    if not all(map(is_sparse, matrices)):
+        return None
+    if max(each.shape[1] for each in matrices) <= sum(each.nnz for each in matrices):
+        return None
+    return np.unique(np.concatenate([[0], *(each.indices for each in matrices)]))
+
+
+def in_columns(X: Matrix, columns: Array) -> Matrix:
+    """CSR rows that use no other columns than these, with those numbered from 0."""
+    return renumbered(X, columns.searchsorted(X.indices), len(columns))
+
+
+def from_columns(X: Matrix, columns: Array, width: int) -> Matrix:
+    """The inverse of `in_columns`."""
+    return renumbered(X, columns.take(X.indices), width)
+
+
+def renumbered(X: Matrix, indices: Array, width: int) -> Matrix:
+    """CSR rows with another column for each entry."""
+    kind = X.indptr.dtype if width < 2**31 else np.int64
+    parts = X.data, indices.astype(kind, copy=False), X.indptr.astype(kind, copy=False)
+    return csr(parts, shape=(X.shape[0], width))
+
+
+def folded(X: Matrix, columns: Array, power: int) -> Matrix:
+    """Any rows in these columns and one more, which holds the norm of their other entries.
+
+    Against rows that have nothing in that column, products and `power`-distances stay the same.
+    """
+    X, width = csr(X), len(columns)
+    places = columns.searchsorted(X.indices).clip(max=width - 1)
+    is_seen, n = columns.take(places) == X.indices, X.shape[0]
+    rows = np.arange(n).repeat(np.diff(X.indptr))
+    with np.errstate(over="ignore"):
+        rest = np.bincount(rows[~is_seen], np.abs(X.data[~is_seen], dtype=float) ** power, n)
+    ends = np.bincount(rows[is_seen], minlength=n).cumsum()
+    values = np.insert(X.data[is_seen].astype(np.float64), ends, rest ** (1 / power))
+    starts = np.append(0, ends + np.arange(1, n + 1))
+    return csr((values, np.insert(places[is_seen], ends, width), starts), shape=(n, width + 1))

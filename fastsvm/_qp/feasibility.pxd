@@ -1,0 +1,7 @@
+from .._native.loops cimport Index
+
+
+cdef void continue_from(
+    const double* beta, const double* last_low, const double* last_high, const double* low, const double* high,
+    Index n, double growth, double* start,
+) noexcept nogil

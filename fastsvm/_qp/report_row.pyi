@@ -1,0 +1,3 @@
+from .._arrays import Array
+
+def summarise(rows: Array) -> Array: ...
