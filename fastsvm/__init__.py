@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ._dual.solve import Solution as Solution
     from ._dual.solve import solve as solve
     from ._errors import NotSeparableError as NotSeparableError
+    from ._estimators.bounds import l1_min_c as l1_min_c
     from ._estimators.classifiers import SVC as SVC
     from ._estimators.classifiers import NuSVC as NuSVC
     from ._estimators.linear import LinearSVC as LinearSVC
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 # Each name loads at its first use, so that importing the package costs next to nothing.
 _MODULES = {
     "._errors": ["NotSeparableError"],
+    "._estimators.bounds": ["l1_min_c"],
     "._estimators.classifiers": ["SVC", "NuSVC"],
     "._estimators.linear": ["LinearSVC", "LinearSVR"],
     "._estimators.one_class": ["OneClassSVM"],

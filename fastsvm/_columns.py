@@ -4,6 +4,8 @@ import numpy as np
 
 from ._arrays import Array, Matrix, csr, is_sparse
 
+_LARGEST_SUM = 1e300  # further off, a distance's kernel value is zero in any case
+
 
 def used_columns(*matrices: Matrix) -> Array | None:
     """The sorted columns in use, and column 0, if there are more columns than non-zeros."""
@@ -35,14 +37,16 @@ def folded(X: Matrix, columns: Array, power: int) -> Matrix:
     """Any rows in these columns and one more, which holds the norm of their other entries.
 
     Against rows that have nothing in that column, products and `power`-distances stay the same.
+    With a power of 0, only products do.
     """
     X, width = csr(X), len(columns)
     places = columns.searchsorted(X.indices).clip(max=width - 1)
     is_seen, n = columns.take(places) == X.indices, X.shape[0]
     rows = np.arange(n).repeat(np.diff(X.indptr))
     with np.errstate(over="ignore"):
-        rest = np.bincount(rows[~is_seen], np.abs(X.data[~is_seen], dtype=float) ** power, n)
+        rest: Array = np.bincount(rows[~is_seen], np.abs(X.data[~is_seen], dtype=float) ** power, n)
+    rest = np.minimum(rest, _LARGEST_SUM) ** (1 / power) if power else np.zeros(n)
     ends = np.bincount(rows[is_seen], minlength=n).cumsum()
-    values = np.insert(X.data[is_seen].astype(np.float64), ends, rest ** (1 / power))
+    values = np.insert(X.data[is_seen].astype(np.float64), ends, rest)
     starts = np.append(0, ends + np.arange(1, n + 1))
     return csr((values, np.insert(places[is_seen], ends, width), starts), shape=(n, width + 1))

@@ -185,6 +185,12 @@ def linear_objective(model, X, y, sample_weight=None):
     """The primal objective of our or scikit-learn's LinearSVC or LinearSVR, over all planes."""
     planes, total = np.atleast_2d(model.coef_), 0.0
     biases = np.broadcast_to(model.intercept_, len(planes))
+    if is_joint(model):
+        assert len(planes) > 1, "two classes' weights are stored as their difference"
+        own, scores = y[:, None] == model.classes_, X @ planes.T + biases
+        loss = (scores + ~own).max(axis=1) - scores[own]
+        penalty = np.square(planes).sum() + np.square(biases / model.intercept_scaling).sum()
+        return 0.5 * penalty + _joint_bounds(model, y, sample_weight) @ loss
     problems = linear_problems(model, y, sample_weight)
     for w, b, (target, shares) in zip(planes, biases, problems, strict=True):
         scores = X @ w + b
@@ -193,12 +199,55 @@ def linear_objective(model, X, y, sample_weight=None):
         else:
             loss = np.maximum(0, np.abs(target - scores) - model.epsilon)
         loss = loss**2 if model.loss.startswith("squared") else loss
-        total += 0.5 * (w @ w + (b / model.intercept_scaling) ** 2) + model.C * shares @ loss
+        w = np.append(w, b / model.intercept_scaling)
+        total += (np.abs(w).sum() if is_l1(model) else 0.5 * w @ w) + model.C * shares @ loss
     return total
+
+
+def is_joint(model):
+    return getattr(model, "multi_class", None) == "crammer_singer"
+
+
+def is_l1(model):
+    return getattr(model, "penalty", None) == "l1" and not is_joint(model)
+
+
+def _joint_bounds(model, y, weights):
+    """Each row's bound is the one that it has in its own class's problem against the rest."""
+    problems = linear_problems(model, y, weights)
+    return model.C * sum(shares * (len(problems) == 1 or t > 0) for t, shares in problems)
+
+
+def _joint_violation(model, X, y, weights):
+    """LIBLINEAR's measure for Crammer and Singer's dual."""
+    own, bounds = y[:, None] == model.classes_, _joint_bounds(model, y, weights)
+    beta, coefficients = np.zeros(own.shape), model.dual_coef_.T
+    beta[model.support_] = coefficients if own.shape[1] > 2 else coefficients * [-0.5, 0.5]
+    limits = own * bounds[:, None]
+    assert (beta <= limits).all()
+    assert np.abs(beta.sum(axis=1)).max() <= 1e-10 * np.abs(beta).max(initial=1e-300)
+    constant = model.fit_intercept * model.intercept_scaling**2
+    losses = X @ (X.T @ beta) + constant * beta.sum(axis=0) + ~own
+    return ((losses.max(axis=1)[:, None] - losses) * (beta < limits)).max()
+
+
+def _l1_violation(model, X, y, weights):
+    """The largest entry of the objective's least subgradient."""
+    worst, scaling = 0.0, model.fit_intercept * model.intercept_scaling
+    biases = np.broadcast_to(model.intercept_, len(model.coef_))
+    for w, b, (target, shares) in zip(
+        model.coef_, biases, linear_problems(model, y, weights), strict=True
+    ):
+        beta = 2 * model.C * shares * target * np.maximum(0, 1 - target * (X @ w + b))
+        pull, w = np.append(X.T @ beta, scaling * beta.sum()), np.append(w, b)
+        worst = max(worst, np.where(w == 0, np.abs(pull) - 1, np.abs(pull - np.sign(w))).max())
+    return worst
 
 
 def _linear_violation(model, X, y, weights):
     X, worst = X.astype(np.float64), 0.0
+    if is_joint(model) or is_l1(model):
+        return (_l1_violation if is_l1(model) else _joint_violation)(model, X, y, weights)
     constant = model.fit_intercept * model.intercept_scaling**2
     problems = linear_problems(model, y, weights)
     for coefficients, (target, shares) in zip(model.dual_coef_, problems, strict=True):
@@ -284,6 +333,39 @@ def optimal_primal(X, y, C=1.0, *, epsilon=None, squared=False, intercept_scalin
     linear = np.r_[np.zeros(d + 1), costs * (not squared)]
     found = _minimise(sp.diags(curvature), linear, [], inequalities)
     return Primal(np.array(found.x[:d]), found.x[d] * constant, found.obj_val)
+
+
+def optimal_l1(X, y, costs, intercept_scaling):
+    """Clarabel's minimum of ‖w‖₁ + Σ cost · hinge², over w's positive and negative parts and ξ."""
+    signed = sp.diags(1.0 * y) @ sp.hstack(
+        [sp.csr_array(X), np.full((len(y), 1), intercept_scaling)]
+    )
+    n, d = signed.shape
+    inequalities = [
+        (sp.hstack([-signed, signed, -sp.identity(n)]), -np.ones(n)),
+        (-sp.identity(2 * d + n), np.zeros(2 * d + n)),
+    ]
+    curvature, linear = np.r_[np.zeros(2 * d), 2 * costs], np.r_[np.ones(2 * d), np.zeros(n)]
+    found = _minimise(sp.diags(curvature), linear, [], inequalities)
+    w = np.subtract(found.x[:d], found.x[d : 2 * d])
+    return Primal(w[:-1], w[-1] * intercept_scaling, found.obj_val)
+
+
+def optimal_crammer_singer(X, labels, costs, intercept_scaling):
+    """Clarabel's minimum of ½ Σ‖w_k‖² + Σ cost · ξ, with ξ ≥ [k ≠ y] + (w_k − w_y)ᵀx for each k."""
+    rows, n_classes = np.c_[dense(X), np.full(len(labels), intercept_scaling)], labels.max() + 1
+    (n, d), own = rows.shape, np.eye(n_classes)[labels]
+    inequalities = []
+    for k, unit in enumerate(np.eye(n_classes)):
+        contrasts = ((unit - own)[:, :, None] * rows[:, None, :]).reshape(n, -1)
+        inequalities.append((sp.hstack([contrasts, -sp.identity(n)]), own[:, k] - 1))
+    curvature, linear = (
+        np.r_[np.ones(n_classes * d), np.zeros(n)],
+        np.r_[np.zeros(n_classes * d), costs],
+    )
+    found = _minimise(sp.diags(curvature), linear, [], inequalities)
+    w = np.reshape(found.x[: n_classes * d], (n_classes, d))
+    return Primal(w[:, :-1], w[:, -1] * intercept_scaling, found.obj_val)
 
 
 def hinge_objective(w, b, X, y, C=1.0):

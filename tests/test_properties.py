@@ -14,7 +14,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
-from oracles import dense, kernel_to_support, kkt_violation, pair_coefficients
+from oracles import dense, is_joint, is_l1, kernel_to_support, kkt_violation, pair_coefficients
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from synthetic import ESTIMATORS, scores
@@ -44,6 +44,7 @@ SHAPES = {
     "constant column": lambda X, rng: np.column_stack([X, np.full(len(X), 7.0)]),
     "tiny": lambda X, rng: X * 1e-6,
 }
+LINEAR_FORMS = [{}, {"penalty": "l1", "loss": "squared_hinge"}, {"multi_class": "crammer_singer"}]
 # With these, a few dozen rows take the paths of a large fit.
 LOW_SIZES = Sizes(
     exact=0, smo_subsample=16, newton_subsample=2, rows_per_feature=0, guessed_support=8,
@@ -116,6 +117,8 @@ def make_case(
     X = pick([np.asarray, sp.csr_array])(X)
     if hostile and pick([False, False, False, True]):  # a rare class, or tiny targets
         y = 1 * (ranks >= n - 1 - n // 30) if is_classifier(model) else 1e-5 * y
+    if isinstance(model, LinearSVC):
+        model.set_params(**pick(LINEAR_FORMS))
     return Case(model, X, y, weights, shape)
 
 
@@ -148,6 +151,8 @@ def check_no_worse_than_a_constant(model, case, found):
     """The primal objective, against the least that w = 0 allows."""
     kernel = getattr(model, "kernel", "linear")
     if not isinstance(model, SVC | SVR | LinearSVC | LinearSVR) or kernel == "sigmoid":
+        return
+    if is_l1(model) or is_joint(model):  # their violations are checked against the primal itself
         return
     costs = model.C * (np.ones(len(found)) if case.weights is None else case.weights)
     power = 2 if "squared" in getattr(model, "loss", "") else 1

@@ -49,7 +49,7 @@ def permutation_test_score(
 
     It gives what `sklearn.model_selection.permutation_test_score` gives. The fits of an `SVC`,
     `NuSVC`, `SVR` or `NuSVR` share one kernel matrix. Any other estimator, such as a pipeline, goes
-    to scikit-learn's function, and so does one with a limit or a callback.
+    to scikit-learn's function, and so does one with a limit, a callback or an indefinite kernel.
 
     Parameters
     ----------
@@ -143,8 +143,9 @@ def _own_scorer(
         return None
     weights = params.get("sample_weight")
     scorer = FoldScorer(sklearn.clone(estimator), X, y, weights, scoring, weighs_scores=False)
-    # Which classes are present could otherwise depend on the permutation.
-    return scorer if scorer.task.weights.all() else None
+    # Otherwise the classes could depend on the permutation, and a local optimum on the start.
+    is_convex = scorer.kernel(1.0).is_semidefinite
+    return scorer if is_convex and scorer.task.weights.all() else None
 
 
 def _permutation(n: int, groups: Any, generator: np.random.RandomState) -> Array:

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,21 +68,19 @@ class FoldScorer:
         )
         self._X = (X if hasattr(X, "columns") else self.rows) if needs_model else None
 
+    def kernel(self, gamma: Any) -> Kernel:
+        """The template's kernel under this γ."""
+        own = self.template
+        return resolve_kernel(
+            self.rows, self.task.weights, own.kernel, gamma, own.degree, own.coef0
+        )
+
     def kernels(self, splits: Sequence[Split], gamma: Any) -> list[Kernel]:
         """Each split's kernel. Under gamma="scale" they differ."""
-        template, task = self.template, self.task
-        resolve = partial(
-            resolve_kernel,
-            self.rows,
-            task.weights,
-            template.kernel,
-            degree=template.degree,
-            coef0=template.coef0,
-        )
-        if gamma != "scale" or "gamma" not in kernel_type(template.kernel).parameters:
-            return [resolve(gamma)] * len(splits)
-        gammas = scale_gammas(self.rows, map(task.training_weights, splits), task.weights)
-        return list(map(resolve, gammas))
+        if gamma != "scale" or "gamma" not in kernel_type(self.template.kernel).parameters:
+            return [self.kernel(gamma)] * len(splits)
+        weights = map(self.task.training_weights, splits)
+        return list(map(self.kernel, scale_gammas(self.rows, weights, self.task.weights)))
 
     def run(
         self, units: Sequence[Unit], grid: Sequence[Formulation], options: Options, monitor: Monitor

@@ -15,5 +15,5 @@ class GramMatrix:
         queries: Array,
         query_ends: Array,
         gamma_factors: Array,
-        levels: Array | None,
+        shift_products: Array | None,
     ) -> Array: ...

@@ -32,7 +32,8 @@ cdef class GramMatrix:
     def share(self, Rows rows not None, ids, ThreadPool pool not None, bint keeps_arguments):
         """Compute the matrix of these rows in float64. Returns the number of values computed.
 
-        If it `keeps_arguments`, it can be read for any multiple of γ.
+        If it `keeps_arguments`, it holds what the kernel's exponential, power or tanh is applied to, and so
+        can be read for any multiple of γ.
         """
         cdef Index n = len(ids), k
         cdef const Index* chosen = indices(ids, n)
@@ -45,8 +46,8 @@ cdef class GramMatrix:
             self.compute(chosen, n, True)
         return self.products.n_values
 
-    def expansions(self, ids, weights, ends, index, queries, query_ends, gamma_factors, levels):
-        """Σ weight · (K(query, id) + levels[id]) over runs of ids, from a shared matrix.
+    def expansions(self, ids, weights, ends, index, queries, query_ends, gamma_factors, shift_products):
+        """Σ weight · (K(query, id) + shift_products[id]) over runs of ids, from a shared matrix.
 
         `index` names a run, or −1 for none, for each point, fold and pair. Each fold has a run of queries
         and a factor on γ. The sums are by point, query and pair.
@@ -60,7 +61,7 @@ cdef class GramMatrix:
         cdef const Index* query = indices(queries, n)
         cdef const Index* query_end = indices(query_ends, n_folds)
         cdef const double* factor = doubles(gamma_factors, n_folds)
-        cdef const double* level = doubles(levels, n_rows)
+        cdef const double* offset = doubles(shift_products, n_rows)
         sums = np.zeros((n_points, n, n_pairs))
         cdef double* out = doubles(sums, sums.size)
         cdef double* column
@@ -85,8 +86,8 @@ cdef class GramMatrix:
                         if last_folds[row[entry]] != fold:
                             last_folds[row[entry]] = fold
                             self.read(self.places[row[entry]], places.data(), count, factor[fold], column, padded)
-                            for q in range(count if level else 0):
-                                column[q] += level[row[entry]]
+                            for q in range(count if offset else 0):
+                                column[q] += offset[row[entry]]
                         columns.push_back(column)
                     total.clear()
                     total.resize(padded, 0)

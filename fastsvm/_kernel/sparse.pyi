@@ -1,4 +1,4 @@
-from .._arrays import Array, Matrix
+from .._arrays import Matrix
 from .._native.pool import ThreadPool
 from .rows import FeatureRows
 from .transform import FeatureTransform
@@ -11,5 +11,3 @@ class SparseRows(FeatureRows):
         pool: ThreadPool,
         largest_norm: float | None = None,
     ) -> None: ...
-
-def compress(X: Array, pool: ThreadPool) -> tuple[Array, Array, Array]: ...

@@ -7,11 +7,12 @@ import numpy as np
 
 from .._arrays import Array, Matrix, csr, dense, is_sparse
 from .._native.pool import ThreadPool
+from .compression import compress
 from .dense import DenseRows, median
 from .int16 import INTEGER_SHARE, Int16Rows, common_step
 from .kernel import Kernel
 from .rows import FeatureRows
-from .sparse import SparseRows, compress
+from .sparse import SparseRows
 
 _SAMPLE_ROWS = 31
 # Up to this many features, a dense panel of them all is cheaper than keeping an index as well.

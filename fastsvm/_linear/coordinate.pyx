@@ -14,6 +14,7 @@ from .._native.memory cimport doubles, indices
 from .._native.pool cimport ThreadPool, seconds_now
 from .._qp.slopes cimport fall_offset, rise_offset
 from .design cimport Design
+from .shuffle cimport random_below
 
 # Of a typical row's squared norm. More would shorten every step; less would let the sum wander.
 cdef double SUM_PENALTY = 0.03
@@ -26,11 +27,6 @@ cdef Index AHEAD = 4
 cdef struct Coordinate:
     Index row, variable
     double beta, low, high, target, diagonal, curvature
-
-
-cdef inline Index _random_below(uint64_t* state, Index n) noexcept nogil:
-    state[0] = state[0] * 6364136223846793005ULL + 1442695040888963407ULL
-    return <Index>((state[0] >> 11) * (1.0 / 9007199254740992.0) * n)
 
 
 def descend(
@@ -77,7 +73,7 @@ def descend(
             sees_all = n_active == n and old_top == INFINITY
             passes += (n_active + 1.0) / (n + 1)
             for k in range(n_active - 1, 0, -1):
-                _swap(each + k, each + _random_below(&seed, k + 1))
+                _swap(each + k, each + random_below(&seed, k + 1))
             top, bottom, k = 0, 0, n_active
             if has_equality:
                 z[last] += penalty * excess

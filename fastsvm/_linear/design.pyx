@@ -13,7 +13,9 @@ import numpy as np
 
 from .._native.blas_calls cimport run_blas
 from .._native.loops cimport at, count_of, get, loops, prefetch
-from .._native.memory cimport doubles, elements, indices, reals
+from .._native.memory cimport address, doubles, elements, indices, reals
+
+from .._arrays import csr
 
 
 ctypedef fused real:
@@ -66,6 +68,19 @@ cdef class Design:
         with nogil:
             pool.run(_measure_some, &job, count_of(job.n, job.task_rows), 2 * job.n * self.row_cost, 0)
         return norms
+
+    def column_squares(self, ids, weights):
+        """Each column's weighted sum of squares over these rows."""
+        cdef Index n = len(ids), k
+        sums = np.zeros(self.n_features + 1)
+        cdef const Index* rows = indices(ids, n)
+        cdef const double* weight = doubles(weights, n)
+        cdef double* out = doubles(sums, self.n_features + 1)
+        with nogil:
+            for k in range(n):
+                self.add_squares(rows[k], weight[k], out)
+                out[self.n_features] += weight[k] * self.intercept ** 2
+        return sums
 
     cdef int multiply_into(
         self, const Index* ids, Index n, const double* vector, double* out, ThreadPool pool
@@ -158,6 +173,14 @@ cdef class DenseDesign(Design):
         self.density, self.row_cost = 1, 4 + 0.4 * self.n_features
         self.outer_cost = 2 * self.row_cost + 0.03 * (self.n_features + 4.0) ** 2
 
+    def transposed(self, ids, factors, columns):
+        """For each of some ascending columns, a row of its entries in the rows `ids`, times their factors."""
+        features = columns[columns < self.n_features]
+        rows = np.full((len(columns), len(ids)), self.intercept)
+        rows[: len(features)] = (self.arrays.take(ids, axis=0).take(features, axis=1) - self.shift[features]).T
+        rows *= factors
+        return rows
+
     cdef inline const char* row(self, Index row) noexcept nogil:
         return at(self.values, row * self.n_features, self.is_double)
 
@@ -233,6 +256,42 @@ cdef class SparseDesign(Design):
         self.density = max(X.nnz, 1) / <double>self.n_rows / self.n_features
         self.row_cost = 8 + 0.8 * lengths.mean()
         self.outer_cost = 2 * self.row_cost + 0.6 * np.square(lengths).mean()
+
+    def transposed(self, ids, factors, columns):
+        """For each of some ascending columns, a row of its entries in the rows `ids`, times their factors."""
+        cdef Index n = len(ids), count = len(columns), r, k, place
+        cdef const Index* row = indices(ids, n)
+        cdef const Index* column = indices(columns, count)
+        cdef const double* factor = doubles(factors, n)
+        # Every other column's entries go to a spare row after the last, and so need no branch.
+        places, starts = np.full(self.n_features + 1, count, np.int32), np.zeros(count + 2, np.intp)
+        cdef int32_t* places_of = <int32_t*>address(places)
+        cdef Index* ends = indices(starts, count + 2) + 1
+        with nogil:
+            for k in range(count):
+                places_of[column[k]] = <int32_t>k
+            ends[places_of[self.n_features]] = n
+            for r in range(n):
+                for k in range(self.starts[row[r]], self.starts[row[r] + 1]):
+                    ends[places_of[self.columns[k]]] += 1
+        np.cumsum(starts, out=starts)
+        cursors, values, numbers = starts.copy(), np.empty(starts[count] + 1), np.empty(starts[count] + 1, np.int32)
+        cdef Index* cursor = indices(cursors, count + 2)
+        cdef double* value = <double*>address(values)
+        cdef int32_t* number = <int32_t*>address(numbers)
+        with nogil:
+            for r in range(n):
+                for k in range(self.starts[row[r]], self.starts[row[r] + 1]):
+                    place = places_of[self.columns[k]]
+                    value[cursor[place]] = factor[r] * get(self.values, k, self.is_double)
+                    number[cursor[place]] = <int32_t>r
+                    cursor[place] += place < count
+                place = places_of[self.n_features]
+                value[cursor[place]], number[cursor[place]] = factor[r] * self.intercept, <int32_t>r
+                cursor[place] += place < count
+        end = starts[count]
+        starts = starts[: count + 1].astype(np.int32 if end < 2**31 else np.intp)
+        return csr((values[:end], numbers[:end], starts), shape=(count, n))
 
     cdef double dot(self, Index row, const double* vector) noexcept nogil:
         cdef Index start = self.starts[row], n = self.starts[row + 1] - start

@@ -1,3 +1,4 @@
+from .._arrays import Array
 from .._native.pool import ThreadPool
 from .design import Design
 
@@ -6,3 +7,7 @@ class Hessian:
 
 class FactoredHessian(Hessian): ...
 class IteratedHessian(Hessian): ...
+
+def newton_step(
+    design: Design, pool: ThreadPool, weights: Array, given: Array, is_factored: bool
+) -> Array: ...

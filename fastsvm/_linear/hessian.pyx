@@ -8,6 +8,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport exp, log
 from libc.string cimport memset
 
+from .._native.memory cimport doubles
 from .._qp.cholesky cimport Cholesky
 
 cdef double RIDGE = 16 * DBL_EPSILON
@@ -154,3 +155,18 @@ cdef class IteratedHessian(Hessian):
             size = next_size
             self.pool.count_work(5.0 * width)
         return 0
+
+
+def newton_step(Design design not None, ThreadPool pool not None, weights, given, bint is_factored):
+    """Solve (I + Σ weight xxᵀ) step = given, over all the rows."""
+    cdef Hessian hessian = (FactoredHessian if is_factored else IteratedHessian)(design, pool)
+    cdef const double* weight = doubles(weights, design.n_rows)
+    cdef Index k
+    step = given.copy()
+    cdef double* out = doubles(step, hessian.width)
+    with nogil:
+        for k in range(design.n_rows):
+            hessian.ids.push_back(k)
+            hessian.weights.push_back(weight[k])
+        hessian.solve(1, 1, out)
+    return step

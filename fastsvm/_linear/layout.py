@@ -2,10 +2,25 @@
 
 import numpy as np
 
-from .._arrays import Array, Matrix, is_sparse
+from .._arrays import Array, Matrix, csr, is_sparse, scatter
+from .._kernel.compression import compress
 from .._kernel.dense import median
 from .._kernel.transform import column_counts, distant_medians, sample_rows, subtract_from_rows
+from .._native.pool import ThreadPool
 from .design import DenseDesign, Design, SparseDesign
+
+# Below this share of non-zeros, a sparse product is the quicker. Short rows and small arrays gain
+# less than compressing costs.
+_SPARSE_SHARE, _LEAST_COLUMNS, _LEAST_ENTRIES = 0.25, 64, 100_000
+
+
+def compressed_if_sparse(X: Matrix, pool: ThreadPool) -> Matrix:
+    """A dense array that is mostly zeros as CSR, and anything else as it is."""
+    if is_sparse(X) or X.shape[1] < _LEAST_COLUMNS or X.size < _LEAST_ENTRIES:
+        return X
+    sample = X[(scatter(16) * len(X)).astype(np.intp)]
+    is_mostly_zeros = np.count_nonzero(sample) < _SPARSE_SHARE * sample.size
+    return csr(compress(X, pool), shape=X.shape) if is_mostly_zeros else X
 
 
 def design_rows(X: Matrix, intercept: float | None = None, centre: bool = True) -> Design:

@@ -21,6 +21,7 @@ from .coordinate import descend
 from .design import Design
 from .hessian import FactoredHessian, IteratedHessian
 from .iterate import Iterate, Verified
+from .limits import growth
 from .newton import ProximalNewton
 
 _MAX_FACTORED_FEATURES = 3000  # the Hessian then takes 72 MB
@@ -159,7 +160,7 @@ class LinearSolver:
                     return _ended(result, "imprecise_alpha" if is_optimal else "precision_limit")
             reach += report.violation
             if n_idle < (4 if best else 2) and sigma * state.softness < _LARGEST_PENALTY:
-                sigma *= _growth(newton.n_steps)
+                sigma *= growth(newton.n_steps)
 
     def _first_penalty(self, state: Iterate) -> float:
         if not state.softness:  # a least-squares fit, in effect, with most rows unclipped
@@ -196,7 +197,7 @@ class LinearSolver:
                 or min(self._seconds_left(), self._steps_left(subsample)) <= 0
             ):
                 break
-            sigma, reach = sigma * _growth(newton.n_steps), reach + violation
+            sigma, reach = sigma * growth(newton.n_steps), reach + violation
         state.n_steps = subsample.n_steps
         state.guess_from(subsample.z)
         if state.softness:
@@ -267,11 +268,6 @@ class LinearSolver:
 
 def _is_solved(result: Verified) -> bool:
     return result.report.converged and result.report.violation <= result.tolerance
-
-
-def _growth(n_steps: int) -> float:
-    """A larger penalty converges in fewer proximal steps, but makes each harder for Newton."""
-    return 10 if n_steps <= 3 else 4 if n_steps <= 8 else 2
 
 
 def _ended(result: Verified, status: str) -> Verified:

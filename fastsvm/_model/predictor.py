@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix, csr, dense, is_sparse, n_rows, scatter, take
+from .._arrays import Array, Matrix, all_finite, csr, dense, is_sparse, n_rows, scatter, take
 from .._checks import as_features, check_finite
 from .._columns import folded, renumbered, used_columns
 from .._kernel.expansion import Expansion, GroupedExpansion, linear_products
@@ -20,6 +20,7 @@ from .._native.pool import ThreadPool
 from .._native.resources import count_threads
 from .model import Model, linear_coefficients, pair_outputs
 from .pairwise import couple, sure_winners, tally
+from .sparse_scores import sparse_products
 
 # With fewer support vectors, a pass in float32 saves less than checking its errors costs.
 FLOAT32_SUPPORT = 1000
@@ -39,7 +40,7 @@ class Predictor:
         self._n_classes, self._sigmoids = model.n_classes, model.sigmoids
         self._intercept = np.array(model.intercept, np.float64)
         self._takes_numbers = not model.kernel.type.is_callable
-        self._columns, self._power = None, model.kernel.type.distance or 2
+        self._columns, self._power = None, model.kernel.type.distance
         if model.kernel.type.has_features:
             model, self._columns = _narrowed(model)
         width = model.vectors.size if model.kernel.type.has_features else 0
@@ -247,21 +248,36 @@ class _SuppliedScorer:
         return self._expansion.evaluate(queries, None, pool) + self._intercept
 
 
+def quick_sparse_scores(
+    X: Matrix, coef: Matrix, intercept: Any, n_jobs: int | None
+) -> Array | None:
+    """X @ coef.T + intercept for unchecked sparse rows, or None if anything is unusual or wrong."""
+    if not (type(coef) is np.ndarray and coef.dtype == np.float64 and coef.flags.aligned):
+        return None
+    is_small = X.format == "csr" and X.data.size * len(coef) < _SERIAL_WORK / 8
+    with ThreadPool(1 if is_small else count_threads(n_jobs)) as pool:
+        if (scores := sparse_products(X, coef, pool)) is None:
+            return None
+    scores += intercept
+    return scores if all_finite(scores) else None
+
+
 def linear_scores(X: Matrix, coef: Matrix, intercept: Any, n_jobs: int | None = None) -> Array:
     """X @ coef.T + intercept, for validated arrays. X may still hold NaN or infinity."""
     if is_sparse(X):
+        if (scores := quick_sparse_scores(X, coef, intercept, n_jobs)) is not None:
+            return scores
         check_finite(X, "X")
-        scores = X @ coef.T.astype(np.float64, copy=False)
-        scores = np.ascontiguousarray(scores.toarray() if is_sparse(scores) else scores)
+        scores = np.ascontiguousarray(dense(X @ coef.T.astype(np.float64, copy=False)))
     else:
         # BLAS would round a row differently in different batches.
-        coef = np.asarray(coef.toarray() if is_sparse(coef) else coef, np.float64)
+        coef = np.ascontiguousarray(dense(coef), np.float64)
         with ThreadPool(
             1 if X.size * len(coef) < _SERIAL_WORK / 8 else count_threads(n_jobs)
         ) as pool:
             scores = linear_products(X, coef, pool)
     scores += intercept
-    if not np.isfinite(scores).all():
+    if not all_finite(scores):
         check_finite(X, "X")
         _refuse_overflow(scores)
     return scores

@@ -58,9 +58,14 @@ class Options(NamedTuple):
 
     def rough(self) -> Options:
         """The options for a solution that only guides a choice, or calibrates one."""
-        return self._replace(
-            tol=max(self.tol, _ROUGH_TOL), polishes=False, verifies=False, is_rough=True
-        )
+        sizes = self.sizes._replace(small=self.most_small_rows)  # the same problems stay small
+        tol = max(self.tol, _ROUGH_TOL)
+        return self._replace(tol=tol, sizes=sizes, polishes=False, verifies=False, is_rough=True)
+
+    @property
+    def most_small_rows(self) -> int:
+        """The largest problem of narrow rows that is solved as one working set."""
+        return max(self.sizes.small, self.sizes.exact if self.polishes else 0)
 
     @property
     def n_deviations(self) -> float:

@@ -43,6 +43,8 @@ class Problem(NamedTuple):
     # For the linear estimators only.
     diagonal: Array | None = None  # added to K's diagonal
     intercept: float | None = None  # if set, a constant feature of this value replaces the equality
+    # If set, the penalty is ‖w‖₁, and this has a row for each problem with the w to start from.
+    l1_start: Array | None = None
 
     @property
     def sizes(self) -> Array:
@@ -65,6 +67,8 @@ class Problem(NamedTuple):
             for name in names:
                 if isinstance(values := getattr(self, name), np.ndarray):
                     fields[name] = values.take(chosen)
+        if self.l1_start is not None:
+            fields["l1_start"] = self.l1_start[numbers]
         if "growth" in fields:
             fields["growth"] *= np.diff(numbers, prepend=numbers[0]) == 1
         return self._replace(**fields)  # type: ignore[arg-type]

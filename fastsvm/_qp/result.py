@@ -14,8 +14,8 @@ from .runs import run_lengths, select_runs
 
 STOPPED = ("max_iter", "max_time", "callback")  # the statuses of a fit that the user ended
 
-# A named tuple of two vectors with a run for each problem, their `ends`, the reports, and then
-# arrays with an entry for each problem.
+# A `Result` or `Fits`. Both begin with two vectors that have a run for each problem, the runs' ends
+# and the reports. Every later field is an array with an entry for each problem.
 Runs = TypeVar("Runs", bound=Any)
 
 

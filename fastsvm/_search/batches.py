@@ -40,7 +40,7 @@ class Unit(NamedTuple):
     numbers: Array
     splits: Sequence[Split]
     gamma_factors: Array | None = None  # each fold's γ over the kernel's, if they differ
-    is_small: bool = False  # whether its problems count as small whatever their size
+    is_shared: bool = False  # whether its problems take the small ones' path, whatever their size
 
 
 def plan_units(
@@ -64,9 +64,9 @@ def plan_units(
     for gamma, members in groups.items():
         for numbers in np.array_split(np.array(members), math.ceil(len(members) / count)):
             factors = gammas[numbers] / gamma if (gammas[numbers] != gamma).any() else None
-            is_small = factors is not None or (may_share and splits[numbers[-1]].order is not None)
+            is_shared = factors is not None or (may_share and splits[numbers[-1]].order is not None)
             kernel, own = replace(kernels[0], gamma=float(gamma)), [splits[k] for k in numbers]
-            units.append(Unit(kernel, numbers, own, factors, is_small))
+            units.append(Unit(kernel, numbers, own, factors, is_shared))
     return units
 
 
@@ -86,7 +86,7 @@ def cross_validate(
         with ExitStack() as backends:
             batch: list[Validation | LeaveOneOut] = []
             for unit in units[n_done:]:
-                own = small if unit.is_small else options
+                own = small if unit.is_shared else options
                 backend = backends.enter_context(
                     LocalBackend(X, unit.kernel, own, monitor, centre=centre, gram=gram)
                 ).for_models_of(task.n_pairs)

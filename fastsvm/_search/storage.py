@@ -7,7 +7,6 @@ import numpy as np
 from .._qp.problem import Problem
 from .._qp.subsample import ONE_IN, subsample_of
 from .._training.backend import Backend
-from .._training.monitor import Monitor
 
 _MAX_ROWS = 16_384  # a gigabyte
 # Nominal nanoseconds for each value: to make room for it and mirror it, and to read it.
@@ -34,7 +33,7 @@ def _support_share(backend: Backend, problem: Problem) -> float:
     """An estimate from the subsample."""
     if problem.is_hard or len(problem.ids) < ONE_IN or not backend.monitor.seconds_left():
         return 0.0
-    unobserved = Monitor(backend.options.tol, backend.monitor.seconds_left())
+    unobserved = backend.monitor.unobserved()
     result = backend.variant(backend.options.rough(), unobserved).solve(
         subsample_of(problem.single(0))
     )

@@ -120,6 +120,10 @@ class Folds:
     def _calibration(self) -> Array | None:
         if (seed := self.task.calibration_seed) is None:
             return None
-        return np.array(
-            [calibration_folds(*each, seed) for each in zip(self.y, self.weights, strict=True)]
-        )
+        folds = np.zeros(self.y.shape, np.intp)
+        for own, y, weights, (train, _, _) in zip(
+            folds, self.y, self.weights, self.splits, strict=True
+        ):
+            # In the order in which an estimator's own fit would get the rows.
+            own[train] = calibration_folds(y[train], weights[train], seed)
+        return folds

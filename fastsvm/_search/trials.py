@@ -42,7 +42,11 @@ class Block(NamedTuple):
 
 
 class Trials:
-    """`index` has the place in `fits` for each point, fold and pair, or −1 if that is unsolved."""
+    """`index` has the place in `fits` for each point, fold and pair, or −1 if that is unsolved.
+
+    `n_shared` counts the kernel values that were computed for all the problems together. `earlier`
+    has solutions, and their index, which stand wherever `solved` has none.
+    """
 
     def __init__(
         self,
@@ -122,7 +126,11 @@ class Trials:
         )
         if self.scores is not None:
             yield from self._by_classes(points, numbers, self.scores)
-        elif backend.shared and not (backend.kernel.type.is_linear and explicit(self.fits.weights)):
+        elif (
+            backend.shared
+            and self.folds.involved.sum() <= backend.options.sizes.small_shared
+            and not (backend.kernel.type.is_linear and explicit(self.fits.weights))
+        ):
             size = self.index.shape[2] * len(self.folds.tests)
             for point in np.array_split(
                 points, min(1 + size * len(points) // _BLOCK_SCORES, len(points))
@@ -159,10 +167,12 @@ class Trials:
         factors = (
             np.ones(len(numbers)) if folds.gamma_factors is None else folds.gamma_factors[numbers]
         )
-        levels = backend.levels() if backend.kernel.type.is_linear else None  # the rows are shifted
+        shift_products = (
+            backend.shift_products() if backend.kernel.type.is_linear else None
+        )  # the rows are shifted
         runs = np.where(np.append(fits.is_zero, True).take(index), -1, index)
         scores = backend.shared.expansions(
-            *fits[:3], runs, folds.tests[places], ends, factors, levels
+            *fits[:3], runs, folds.tests[places], ends, factors, shift_products
         )
         scores += np.append(fits.bias, 0).take(index).repeat(run_lengths(ends), axis=1)
         return scores
@@ -184,7 +194,11 @@ class Trials:
             expansion = expand(rows, support, dual_coef, n_support, self._needs_float64(fits))
             scores = expansion.evaluate(rows, test, backend.pool) + intercept
             scores[:, fits.is_zero] = intercept[fits.is_zero]
-            yield Block(batch, own, scores.reshape(len(test), len(batch), -1).swapaxes(0, 1))
+            yield Block(
+                batch,
+                own,
+                scores.reshape(len(test), len(batch), len(intercept) // len(batch)).swapaxes(0, 1),
+            )
 
     def _needs_float64(self, fits: Fits) -> bool:
         """Whether float32's errors, which add up at random, could move a score by the tolerance."""

@@ -46,21 +46,27 @@ class Validation:
     ) -> None:
         """`n_uses` counts later solutions on the same rows too, which may share their values."""
         self._backend, self._folds, self._grid, task = backend, folds, grid, folds.task
-        self._paths, self._kept = _paths(grid), folds.problems(keeps_held_out=True)
+        self._paths, self._with_held_out = _paths(grid), folds.problems(keeps_held_out=True)
         # With more classes, a pair's problem lacks the other classes' validation rows.
         self._gives_scores = task.n_pairs == 1
-        self._plain = self._kept if self._gives_scores else folds.problems(keeps_held_out=False)
+        self._problems = (
+            self._with_held_out if self._gives_scores else folds.problems(keeps_held_out=False)
+        )
         numbers = np.flatnonzero(folds.are_trained)
-        sizes, n_uses = self._plain.sizes[numbers], n_uses * len(self._paths)
+        sizes, n_uses = self._problems.sizes[numbers], n_uses * len(self._paths)
         n_uses *= 1 if task.calibration_seed is None else 1 + N_FOLDS
         labels = np.zeros(len(task.y), np.intp) if task.classes is None else task.y
         ids = Pairs(labels, max(task.n_classes, 2), folds.involved).members
-        self._n_shared = backend.share_matrix(ids, sizes, n_uses, folds.gamma_factors is not None)
+        may_score = len(ids) <= backend.options.sizes.small_shared and not self._gives_scores
+        has_factors = folds.gamma_factors is not None
+        self._n_shared = backend.share_matrix(
+            ids, sizes, n_uses, may_score or has_factors, has_factors
+        )
 
         is_small, self.jobs = sizes <= backend.most_small_rows, []
         works = len(grid) * backend.expected_work(sizes)
         for each, work in batches(numbers[is_small], works[is_small]):
-            solve = partial(self._solve, self._plain, [each], False)
+            solve = partial(self._solve, self._problems, [each], False)
             self.jobs.append(Job(backend, solve, work, len(each) * len(grid)))
         large = numbers[~is_small]
         for pair in np.unique(large % task.n_pairs) if len(large) else ():
@@ -68,22 +74,36 @@ class Validation:
 
     def _large_jobs(self, numbers: Array) -> list[Job]:
         """For one pair of classes. Its folds share costly kernel values, or else get a job each."""
-        backend, size, folds = self._backend, self._kept.sizes[numbers[0]], list(numbers[:, None])
-        work = len(self._grid) * float(backend.expected_work(self._kept.sizes[numbers[:1]])[0])
-        has_one_y = self._gives_scores or self._folds.splits[-1].order is None
-        may_share = has_one_y and self._grid[0].is_c_form and not backend.kernel.type.is_linear
+        backend, size, folds = (
+            self._backend,
+            self._with_held_out.sizes[numbers[0]],
+            list(numbers[:, None]),
+        )
+        work = len(self._grid) * float(
+            backend.expected_work(self._with_held_out.sizes[numbers[:1]])[0]
+        )
+        # With permuted labels, a pair of several classes has other rows in each fold.
+        has_same_rows = self._gives_scores or self._folds.splits[-1].order is None
+        may_share = has_same_rows and self._grid[0].is_c_form and not backend.kernel.type.is_linear
         is_costly, stores = may_share and backend.packed().rows.worth_caching, False
         # A lone pair's folds gain more from a thread each than from sharing cheap values.
         if is_costly or (may_share and not self._gives_scores):
-            widest = self._kept.under(min(self._grid, key=lambda each: (each.C, each.epsilon)))
+            widest = self._with_held_out.under(
+                min(self._grid, key=lambda each: (each.C, each.epsilon))
+            )
             build = partial(widest.build, folds[0], backend.rough_scores)
             stores = suits_storing(backend, build, size, len(folds) * len(self._grid))
         if is_costly or stores:
             return [
-                Job(backend, partial(self._solve, self._kept, folds, stores), len(folds) * work)
+                Job(
+                    backend,
+                    partial(self._solve, self._with_held_out, folds, stores),
+                    len(folds) * work,
+                )
             ]
         return [
-            Job(backend, partial(self._solve, self._plain, [each], False), work) for each in folds
+            Job(backend, partial(self._solve, self._problems, [each], False), work)
+            for each in folds
         ]
 
     def _solve(

@@ -48,11 +48,11 @@ class Backend(ABC):
 
     def __init__(self, n_rows: int, kernel: Kernel, options: Options, monitor: Monitor) -> None:
         self.n_rows, self.kernel, self.monitor = n_rows, kernel, monitor
-        is_small = n_rows <= options.sizes.exact
-        self.options = options._replace(polishes=is_small)
+        is_few = n_rows <= options.sizes.exact
+        self.options = options._replace(polishes=is_few)
         self.pool = ThreadPool(options.n_threads, monitor.heartbeat)
         # NumPy's products go to BLAS too, but those of so few rows are too short for its threads.
-        self.blas_limit = BlasLimit(self.pool, is_small and not kernel.type.is_callable)
+        self.blas_limit = BlasLimit(self.pool, is_few and not kernel.type.is_callable)
 
     def __enter__(self) -> Self:
         self.blas_limit.__enter__()
@@ -175,10 +175,10 @@ class Backend(ABC):
             is_imprecise &= result.reports.have("converged")
             result = result.reporting(is_imprecise, status="imprecise_alpha")
 
-        levels, weights = self.levels(), result.weights.copy()
+        shift_products, weights = self.shift_products(), result.weights.copy()
         offsets, error = np.zeros(len(noise)), math.inf
-        if levels is not None:
-            offsets = problem.sums(beta * levels.take(problem.ids))
+        if shift_products is not None:
+            offsets = problem.sums(beta * shift_products.take(problem.ids))
             error = (epsilon * np.sqrt(squares * problem.sizes) + leftover) * (
                 distance + radius
             ) ** 2
@@ -189,7 +189,7 @@ class Backend(ABC):
         result = result._replace(weights=weights, noise=noise).without_noise(problem)
         return result.unshifted(problem, offsets * (result.zero == 0))
 
-    def levels(self) -> Array | None:
+    def shift_products(self) -> Array | None:
         """Under the linear kernel: each shifted row's product with the shift, if it is known."""
         return None
 

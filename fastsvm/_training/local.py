@@ -22,8 +22,11 @@ from .._kernel.packing import Packed, largest_value, pack_training_rows
 from .._kernel.small import SmallMatrix
 from .._kernel.transform import dense_cost
 from .._lazy import cached_property
+from .._linear.crammer_singer import CrammerSinger, JointSolution
 from .._linear.design import Design
-from .._linear.layout import design_rows, shifted_design
+from .._linear.l1 import solve_l1
+from .._linear.layout import compressed_if_sparse, design_rows, shifted_design
+from .._linear.limits import Limits
 from .._linear.solver import LinearSolver
 from .._native.blas import serial_blas
 from .._native.pool import ThreadPool
@@ -41,6 +44,7 @@ from .slack import with_slack, without_slack
 
 # Past this C‖x‖², SMO is slow under the linear kernel unless the problem is small.
 _SLOW_PRODUCT = 1e4
+_LASSO_PASSES = 200  # after which a new step of the L1 problem gains more
 _HARMLESS_NOISE = 1e-4  # of the tolerance
 # Below this, asking how much memory is free takes longer than it is worth.
 _SMALL_CACHE_BYTES = 2**27
@@ -76,7 +80,7 @@ class _Layouts:
         return design_rows(self._X, self._intercept, self._centre)
 
     @cached_property
-    def levels(self) -> Array:
+    def shift_products(self) -> Array:
         shift, everyone = self.packed.shift, np.arange(n_rows(self._X))
         if shift is None or not np.count_nonzero(shift):
             return np.zeros(len(everyone))
@@ -107,7 +111,8 @@ class LocalBackend(Backend):
     """`centre` allows shifting the rows under the linear kernel, which is right when Σβ = 0.
 
     `intercept` is that of the problems, which must all have the same. `gram` is the memory for
-    `Options.stores_matrix`, which a search hands from kernel to kernel.
+    `Options.stores_matrix`, which a search hands from kernel to kernel. `pool` is that of a fit in
+    progress, of which this backend solves one step.
     """
 
     def __init__(
@@ -120,13 +125,18 @@ class LocalBackend(Backend):
         centre: bool = True,
         intercept: float | None = None,
         gram: GramMatrix | None = None,
+        pool: ThreadPool | None = None,
     ) -> None:
         super().__init__(n_rows(X), kernel, options, monitor)
-        self._X, self.is_sparse, self.n_entries = X, is_sparse(X), getattr(X, "size", 0)
+        self.pool = pool or self.pool
+        self._X, self.is_sparse = X, is_sparse(X)
         self.n_features = None if kernel.type.is_callable else X.shape[1]
-        centre = centre and kernel.type.is_linear and intercept is None
-        self._columns = used_columns(X) if kernel.type.has_features else None
-        rows = X if self._columns is None else in_columns(X, self._columns)
+        centre, rows = centre and kernel.type.is_linear and intercept is None, X
+        if kernel.type.is_linear:
+            rows = compressed_if_sparse(X, self.pool)
+        self.n_entries = getattr(rows, "size", 0)
+        self._columns = used_columns(rows) if kernel.type.has_features else None
+        rows = rows if self._columns is None else in_columns(rows, self._columns)
         self._layouts = _Layouts(rows, kernel, self.pool, centre, intercept)
         self._n_terms = self.n_entries / self.n_rows if kernel.type.has_features else 0
         self._layouts.keeps_float32 = self.n_rows > self.most_small_rows
@@ -177,9 +187,9 @@ class LocalBackend(Backend):
         is_linear = self.kernel.type.is_linear
         return float(self._squared_norms().max()) if is_linear else super().largest_value()
 
-    def levels(self) -> Array:
+    def shift_products(self) -> Array:
         with self._layouts.lock:
-            return self._layouts.levels
+            return self._layouts.shift_products
 
     @property
     def shared(self) -> GramMatrix | None:
@@ -194,16 +204,23 @@ class LocalBackend(Backend):
     @property
     def most_small_rows(self) -> float:
         """The largest problem that is solved as one working set."""
-        sizes = self.options.sizes
-        exact = sizes.exact if self.options.polishes else 0
-        return max(sizes.small, exact, min(self._n_terms, sizes.small_wide))
+        options = self.options
+        return max(options.most_small_rows, min(self._n_terms, options.sizes.small_wide))
 
     def share_matrix(
-        self, ids: Array, sizes: Array, n_uses: int = 1, keeps_arguments: bool = False
+        self,
+        ids: Array,
+        sizes: Array,
+        n_uses: int = 1,
+        gives_scores: bool = False,
+        serves_any_gamma: bool = False,
     ) -> int:
-        """A matrix that `keeps_arguments` is always made. Any other changes only the time."""
+        """Without the matrix, solving gives the same bits.
+
+        Scoring does not. So if it `gives_scores`, neither the budget nor the clock has a say.
+        """
         n, count, sizes = len(ids), len(sizes), sizes[sizes <= self.most_small_rows]
-        if not (keeps_arguments or n_uses * len(sizes) > 1) or self.kernel.type.is_precomputed:
+        if not (serves_any_gamma or n_uses * len(sizes) > 1) or self.kernel.type.is_precomputed:
             return 0
         rows, n_values = self.packed().rows, n_uses * float(sizes.dot(sizes))
         value_work = 0.5 * _FLOAT64_COST * rows.cost  # symmetry halves it
@@ -211,16 +228,20 @@ class LocalBackend(Backend):
         n_loads = n_uses * len(sizes)
         packing = own_work * n_loads + _TERM_WORK * self._n_terms * math.sqrt(n_loads * n_values)
         work = n * n * (value_work + _VALUE_WORK)
-        if not keeps_arguments and (
-            work + 0.5 * _VALUE_WORK * n_values > packing + value_work * n_values
-            or 8 * n * n > self._cache_bytes(8 * n * n)
+        if (
+            not serves_any_gamma
+            and work + 0.5 * _VALUE_WORK * n_values > packing + value_work * n_values
+        ):
+            return 0
+        if not gives_scores and (
+            8 * n * n > self._cache_bytes(8 * n * n)
             or 1e-9 * work / self.pool.n_threads > 0.5 * self.monitor.seconds_left()
         ):
             return 0
         try:
-            n_computed = (gram := GramMatrix()).share(rows, ids, self.pool, keeps_arguments)
+            n_computed = (gram := GramMatrix()).share(rows, ids, self.pool, serves_any_gamma)
         except MemoryError:
-            if keeps_arguments:
+            if gives_scores:
                 raise
             return 0
         self._layouts.shared, self._memory.small = gram, None
@@ -243,7 +264,7 @@ class LocalBackend(Backend):
         if self._columns is None:
             return super().as_row(w, is_dense)
         row = from_columns(csr(w[None]), self._columns, self._X.shape[1])
-        return row.toarray() if is_dense else row
+        return row if self.is_sparse and not is_dense else row.toarray()
 
     def take(self, ids: Array) -> Any:
         return take(self._X, ids)
@@ -292,6 +313,8 @@ class LocalBackend(Backend):
         return wanted if wanted < _SMALL_CACHE_BYTES else default_cache_bytes(options.n_threads)
 
     def _method_for(self, problem: Problem) -> Method:
+        if problem.l1_start is not None:
+            return partial(one_by_one, self._solve_l1)
         is_linear = self.kernel.type.is_linear and self.options.method == "auto"
         is_linear = is_linear and problem.groups is None
         limit = self.most_small_rows
@@ -372,6 +395,40 @@ class LocalBackend(Backend):
         with serial_blas:  # its vectors are as long as the rows, however few those are
             result = solver.solve(problem, persist).as_result(self.options).without_noise(problem)
         return result.unshifted(problem, np.array([dot(design.shift, result.weights[0])]))
+
+    def _solve_l1(self, problem: Problem) -> Result:
+        assert problem.l1_start is not None
+        design, monitor, (start,) = self._design(), self.monitor, problem.l1_start
+        self._squared_norms()  # which refuses rows whose squares overflow
+        if not len(start):
+            start = np.zeros(design.n_features + 1)
+        elif self._columns is not None:
+            start = start[np.append(self._columns, -1)]
+
+        def lasso(rows: Matrix, model: Problem, tol: float) -> Array:
+            options = self.options._replace(tol=tol, max_iter=_LASSO_PASSES, keeps_history=False)
+            backend = LocalBackend(
+                rows, self.kernel, options, monitor.unobserved(), intercept=0.0, pool=self.pool
+            )
+            return backend.solve(model).beta
+
+        limits = Limits(self.options, monitor.seconds_left(), monitor.observer)
+        with serial_blas:
+            found = solve_l1(design, self.pool, problem, start, self.options.tol, limits, lasso)
+        return found.as_result(self.options)
+
+    def solve_jointly(
+        self, ids: Array, labels: Array, bounds: Array, start: Array
+    ) -> JointSolution:
+        """Crammer and Singer's problem on these rows. Each class's weights end with its bias."""
+        design, monitor = self._design(), self.monitor
+        solver = CrammerSinger(design, self._squared_norms(), self.pool, ids, labels, bounds)
+        with serial_blas:
+            found = solver.solve(
+                start, self.options, Limits(self.options, monitor.seconds_left(), monitor.observer)
+            )
+        found.weights[:, -1] *= design.intercept
+        return found
 
     def _solve_with_slack(self, problem: Problem) -> Result:
         """Small problems with a penalised intercept, which have the same number of rows."""

@@ -77,6 +77,10 @@ class Monitor:
         """The solvers' time left, which is zero once the callback has stopped the fit."""
         return 0.0 if self.stopped else max(self._deadline - time.perf_counter(), 0.0)
 
+    def unobserved(self) -> Monitor:
+        """A monitor with the time left, for work that is only a step of the fit."""
+        return Monitor(self._tol, self.seconds_left())
+
     def heartbeat(self) -> None:
         """Called from inside long computations, on any thread."""
         if self.abandoned:

@@ -7,10 +7,13 @@ import numpy as np
 
 from .._arrays import Array
 from .._lazy import cached_property
+from .._qp.problem import Problem
+from .._qp.report import Report
 from .._qp.runs import run_lengths
 from .backend import Backend
 from .fit import Fits
-from .formulations import Terms
+from .formulations import Guess, Terms
+from .local import LocalBackend
 from .problems import Problems
 
 
@@ -33,7 +36,14 @@ class LinearProblems(Problems):
         return self.start[numbers.repeat(run_lengths(terms.ends)), terms.ids]
 
     def model(self, backend: Backend, fits: Fits, iterates: Fits | None) -> LinearModel:
-        coef, n = np.concatenate(fits.weights.tolist()), backend.n_rows
+        # A sparse query then finds each feature's weights side by side.
+        coef, n = (
+            np.empty(
+                (len(fits.ends), fits.weights[0].size), order="F" if backend.is_sparse else "C"
+            ),
+            backend.n_rows,
+        )
+        np.concatenate(fits.weights.tolist(), out=coef)
         iterate = None if iterates is None else _stacked(iterates, n)
         return LinearModel(coef, fits.bias, _stacked(fits, n), fits.is_zero, iterate)
 
@@ -43,6 +53,13 @@ class OneVsRest(LinearProblems):
     """With two classes there is one problem, whose score is positive for the second."""
 
     class_weights: Array
+    l1_start: Array | None = None  # as in `Problem`. Without columns, it stands for zeros
+
+    def build(self, numbers: Array, guess: Guess) -> Problem:
+        problem = super().build(numbers, guess)
+        return (
+            problem if self.l1_start is None else problem._replace(l1_start=self.l1_start[numbers])
+        )
 
     @property
     def labels(self) -> Array:
@@ -63,6 +80,32 @@ class OneVsRest(LinearProblems):
 
     def rivals(self, numbers: Array) -> Array:
         return np.arange(len(self.sizes))[None]
+
+
+def fit_crammer_singer(
+    backend: LocalBackend, labels: Array, bounds: Array, n_classes: int, start: Array | None
+) -> tuple[LinearModel, Report]:
+    """All the classes in one problem. With two, the one score is the second's less the first's."""
+    ids = bounds.nonzero()[0]
+    if start is None:
+        start = np.zeros((n_classes, len(labels)))
+    elif n_classes == 2:
+        start = np.vstack((-start, start)) / 2
+    backend.monitor.expect(1)
+    weights, beta, report, is_zero = backend.solve_jointly(
+        ids, labels[ids], bounds[ids], start.T[ids]
+    )
+    backend.monitor.finished([report])
+    is_used = beta.any(axis=1)
+    support, beta = (
+        ids[is_used].astype(np.int32 if len(labels) < 2**31 else np.int64),
+        beta[is_used].T,
+    )
+    if n_classes == 2:
+        weights, beta = np.diff(weights, axis=0), np.diff(beta, axis=0)
+    coef = np.concatenate([backend.as_row(w[:-1], is_dense=True) for w in weights])
+    dual = support, np.ascontiguousarray(beta)
+    return LinearModel(coef, weights[:, -1].copy(), dual, np.array([is_zero]), None), report
 
 
 def _stacked(fits: Fits, n_rows: int) -> tuple[Array, Array]:

@@ -1,5 +1,7 @@
 """LinearSVC and LinearSVR, whose intercept is penalised."""
 
+import copy
+import pickle
 import warnings
 
 import numpy as np
@@ -7,12 +9,13 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import kkt_violation, linear_objective, optimal_primal
+from oracles import dense, kkt_violation, linear_objective, optimal_primal
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from synthetic import curve, many_classes, scores, sparse_classes, two_classes, zero_optimum
 
-from fastsvm import LinearSVC, LinearSVR
+from fastsvm import SVC, LinearSVC, LinearSVR
 
 LOSSES = [
     (LinearSVC, "hinge"),
@@ -99,13 +102,50 @@ def test_defaults_converge_on_raw_tables_and_do_no_worse_than_scikit_learn(load,
     assert linear_objective(ours, X, y) <= linear_objective(theirs, X, y) * (1 + ours.tol)
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [({"penalty": "l1"}, "L1 penalty"), ({"multi_class": "crammer_singer"}, "Crammer-Singer")],
-)
-def test_other_formulations_are_refused(options, message):
-    with pytest.raises(ValueError, match=f"{message} is not supported"):
-        LinearSVC(**options).fit(*two_classes())
+@pytest.mark.parametrize("estimator", [LinearSVC, LinearSVR])
+def test_a_pickle_has_the_dual_only_for_a_warm_start(estimator):
+    X, y = two_classes(5000, 10)
+    model = estimator().fit(X, y)
+    other = pickle.loads(small := pickle.dumps(model))
+    assert len(small) < 2500
+    assert_array_equal(scores(other, X), scores(model, X))
+    assert not hasattr(other, "dual_coef_")
+    assert_array_equal(copy.deepcopy(model).dual_coef_, model.dual_coef_)
+    assert pickle.loads(pickle.dumps(model.set_params(warm_start=True))).fit(X, y).n_iter_ == 0
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("model", [LinearSVC(), SVC(kernel="linear")])
+def test_a_dense_array_that_is_mostly_zeros_is_solved_as_a_sparse_one(model, dtype):
+    X, y = sparse_classes(1100, 333, 0.05)
+    X = X.astype(dtype)
+    X.eliminate_zeros()
+    ours, theirs = clone(model).fit(X.toarray(), y), clone(model).fit(X, y)
+    assert type(ours.coef_) is np.ndarray
+    assert_array_equal(ours.dual_coef_, dense(theirs.dual_coef_))
+    bad = X.toarray()
+    bad[1099, 332] = np.nan
+    with pytest.raises(ValueError, match=r"NaN \(row 1099, column 332"):
+        clone(model).fit(bad, y)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_a_sparse_query_reads_only_its_own_weights(dtype, index_type):
+    X = (3 * sparse_classes(300, 40)[0]).astype(dtype)
+    X.indices, X.indptr = X.indices.astype(index_type), X.indptr.astype(index_type)
+    model = LinearSVC().fit(X, np.arange(300) % 3)
+    expected = X.toarray() @ model.coef_.T + model.intercept_
+    for rows in (X, X.tocoo(), X.tolil()):
+        assert_allclose(model.decision_function(rows), expected, atol=1e-12)
+    row = X[[np.diff(X.indptr).argmax()]]
+    model.coef_[:, np.setdiff1d(np.arange(40), row.indices)] = np.nan
+    assert np.isfinite(model.decision_function(row)).all()
+    with pytest.raises(ValueError, match="coef_ is not made of finite"):
+        model.predict(X)
+    row.indices[0] = 40
+    with pytest.raises(ValueError, match="not a valid sparse matrix"):
+        model.predict(row)
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])

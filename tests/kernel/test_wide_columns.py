@@ -73,3 +73,9 @@ def test_a_bad_query_is_named_by_its_own_column():
     rows.data[-1] = np.nan
     with pytest.raises(ValueError, match=f"NaN .*column {rows.indices[-1]}"):
         SVC().fit(WIDE[:50], y[:50]).predict(rows)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_huge_value_in_an_unseen_column(kernel):
+    model, far = SVC(kernel=kernel).fit(WIDE, y), sp.csr_array(([1e160], [5], [0, 1]), (1, WIDTH))
+    assert_allclose(model.decision_function(far), model.intercept_)

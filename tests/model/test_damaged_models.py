@@ -79,7 +79,7 @@ def test_replaced_attributes(case):
 def test_damaged_pickle_state_is_refused_or_harmless(case):
     model, rows = fitted(case)
     expected, state = scores(model, rows), pickle.dumps(model.__getstate__())
-    for name in vars(model).keys() - model.get_params().keys():
+    for name in (vars(model).keys() & pickle.loads(state)) - model.get_params().keys():
         for replacement in ({}, {name: None}, {name: -7}, {name: np.zeros((2, 1, 3))}):
             damaged, loaded = pickle.loads(state), type(model).__new__(type(model))
             del damaged[name]

@@ -25,7 +25,7 @@ from sklearn.model_selection import (
 )
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from synthetic import curve, many_classes, two_classes
+from synthetic import curve, many_classes, two_classes, zero_optimum
 
 from fastsvm import SVC, SVCCV, SVR, SVRCV
 from fastsvm._training import monitor
@@ -353,3 +353,18 @@ def test_a_finished_search_holds_no_stored_matrix():
     matrix_bytes = 4 * len(X) ** 2
     assert search.report_.cache_bytes >= matrix_bytes
     assert held < matrix_bytes < peak
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@zero_optimum
+def test_the_cache_size_changes_no_score(kernel):
+    def magnified(model, X, y):
+        return float(1e12 * model.decision_function(X).sum() % 1)
+
+    X, y = np.random.default_rng(10).integers(0, 2, (30, 3)) * 1.0, np.arange(30) % 3
+    for scoring in (None, magnified):
+        first, second = (
+            SVCCV([1], kernel=kernel, cv=3, cache_size=size, scoring=scoring).fit(X, y)
+            for size in (None, 0.001)
+        )
+        assert first.best_score_ == second.best_score_

@@ -3,6 +3,8 @@
 import math
 import pickle
 import sys
+import threading
+import time
 from itertools import combinations
 
 import numpy as np
@@ -79,6 +81,19 @@ def test_small_and_large_pairs_in_one_model(model):
     labels[labels >= 12] = 5
     model = fitted(model, rows, labels)
     assert kkt_violation(model, rows, labels) <= model.tol
+
+
+def test_a_callable_kernel_is_called_on_one_thread():
+    threads = set()
+
+    def kernel(A, B):
+        threads.add(threading.get_ident())
+        time.sleep(1e-3)  # so that any other thread would get a turn
+        return kernel_matrix(A, B)
+
+    labels = np.repeat([0, 1, 2, 3], [150, 150, 150, 30])
+    SVC(kernel=kernel, probability=True, n_jobs=2).fit(many_classes(480)[0], labels)
+    assert len(threads) == 1
 
 
 def test_a_warm_start_resumes_every_pair():
