@@ -22,7 +22,7 @@ class Case:
     limit: float = 3
 
 
-C10, LINEAR = {"C": 10}, {"kernel": "linear"}
+C10, LINEAR, JOINT = {"C": 10}, {"kernel": "linear"}, {"multi_class": "crammer_singer"}
 GROUPS = {
     "sizes": [
         Case("100 rows", "satimage", 100),
@@ -72,6 +72,10 @@ GROUPS = {
         Case("LinearSVC, a million rows", "blobs", 1_000_000, "LinearSVC", limit=10),
         Case("LinearSVC, 26 classes", "letter", 20_000, "LinearSVC", multiclass=True),
         Case("LinearSVC, hinge, wide", "words", 50_000, "LinearSVC", {"loss": "hinge"}, "csr"),
+        Case("LinearSVC, L1", "words", 10_000, "LinearSVC", {"penalty": "l1"}, "csr"),
+        Case("Crammer-Singer", "satimage", 6435, "LinearSVC", JOINT, multiclass=True),
+        Case("LinearSVC, 784 features", "mnist", 4000, "LinearSVC"),
+        Case("LinearSVC, one sparse row", "words", 3000, "LinearSVC", storage="csr", job="one row"),
         Case("LinearSVR", "california", 20_000, "LinearSVR"),
     ],
     "kernels": [

@@ -167,12 +167,17 @@ def _assess_planes(work: Workload, answer: Answer) -> dict:
     epsilon = params["epsilon"] if regression else 0.0
     labels = range(len(planes)) if len(planes) > 1 else [1]
     targets = [work.y] if regression else [np.where(work.y == each, 1, -1) for each in labels]
-    C, objective = params["C"], 0.0
+    C, objective, is_l1 = params["C"], 0.0, params.get("penalty") == "l1"
+    if params.get("multi_class") == "crammer_singer":
+        scores, is_own = X @ planes.T + intercepts, np.array(targets).T > 0
+        loss = np.sum((scores + ~is_own).max(axis=1) - scores[is_own])
+        return {"objective": float((np.sum(planes**2) + intercepts @ intercepts) / 2 + C * loss)}
     for w, b, target in zip(planes, np.ravel(intercepts), targets, strict=True):
         error = target - X @ w - b
         loss = np.maximum(np.abs(error) - epsilon if regression else target * error, 0)
-        objective += (w @ w + b * b) / 2 + C * np.sum(loss**2 if squared else loss)
-    if answer.dual_coef is None:
+        objective += np.abs(w).sum() + abs(b) if is_l1 else (w @ w + b * b) / 2
+        objective += C * np.sum(loss**2 if squared else loss)
+    if answer.dual_coef is None or is_l1:
         return {"objective": float(objective)}
 
     worst, bound = 0.0, np.inf if squared else C

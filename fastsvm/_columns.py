@@ -5,6 +5,9 @@ import numpy as np
 from ._arrays import Array, Matrix, csr, is_sparse
 
 _LARGEST_SUM = 1e300  # further off, a distance's kernel value is zero in any case
+_TABLE_ENTRIES = (
+    32  # for each non-zero, up to which a table of the columns is quicker than a search
+)
 
 
 def used_columns(*matrices: Matrix) -> Array | None:
@@ -13,17 +16,29 @@ def used_columns(*matrices: Matrix) -> Array | None:
         return None
     if max(each.shape[1] for each in matrices) <= sum(each.nnz for each in matrices):
         return None
-    return np.unique(np.concatenate([[0], *(each.indices for each in matrices)]))
+    used = np.sort(np.concatenate([np.zeros(1, np.int32), *(each.indices for each in matrices)]))
+    return used[np.append(True, used[1:] != used[:-1])].astype(np.intp)  # np.unique is far slower
 
 
 def in_columns(X: Matrix, columns: Array) -> Matrix:
     """CSR rows that use no other columns than these, with those numbered from 0."""
-    return renumbered(X, columns.searchsorted(X.indices), len(columns))
+    if X.shape[1] > _TABLE_ENTRIES * X.nnz:
+        return renumbered(X, columns.searchsorted(X.indices), len(columns))
+    places = np.empty(X.shape[1], np.int32)
+    places[columns] = np.arange(len(columns))
+    return renumbered(X, places.take(X.indices), len(columns))
 
 
 def from_columns(X: Matrix, columns: Array, width: int) -> Matrix:
     """The inverse of `in_columns`."""
     return renumbered(X, columns.take(X.indices), width)
+
+
+def sparse_row(values: Array, columns: Array, width: int) -> Matrix:
+    """One CSR row with these values in these ascending columns."""
+    used, kind = (values != 0).nonzero()[0], np.int32 if width < 2**31 else np.int64
+    parts = values.take(used), columns.take(used).astype(kind), np.array([0, len(used)], kind)
+    return csr(parts, shape=(1, width))
 
 
 def renumbered(X: Matrix, indices: Array, width: int) -> Matrix:

@@ -48,7 +48,7 @@ LINEAR_FORMS = [{}, {"penalty": "l1", "loss": "squared_hinge"}, {"multi_class": 
 # With these, a few dozen rows take the paths of a large fit.
 LOW_SIZES = Sizes(
     exact=0, smo_subsample=16, newton_subsample=2, rows_per_feature=0, guessed_support=8,
-    linear_smo=0, wide_linear_smo=50, small=0, small_wide=0,
+    linear_smo=0, direct_linear_smo=0, wide_linear_smo=50, small=0, small_wide=0,
 )  # fmt: skip
 
 

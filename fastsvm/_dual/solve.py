@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, Matrix, n_rows
+from .._arrays import Array, Matrix, dense, n_rows
 from .._checks import as_signs, as_vector, as_weights, check_two_classes
 from .._kernel.kernel import Kernel
 from .._qp.problem import Problem, one_run
@@ -110,7 +110,7 @@ def solve(
     warn_of_zero_optimum(result.zero > 0, CLASSIFIER_REMEDY)
     found = np.zeros(n_rows(X))
     found[problem.ids] = np.abs(result.beta)
-    w = None if w is None else backend.as_row(w, is_dense=True)[0]
+    w = None if w is None else dense(backend.as_row(w, may_be_dense=True))[0]
     return Solution(found, float(result.biases[0, 0]), np.flatnonzero(found), w, report)
 
 

@@ -15,8 +15,8 @@ cdef extern from *:
     # steers by the first, and allows the second for whoever recomputes its answer.
     const double ESTIMATE_OVER_TYPICAL "10.0", LARGE_ERROR_SHARE "0.25"
     # A checker who sums an expansion class by class rounds each step at the size of a class's sum. This is
-    # that error in units of ε · √(terms) · Σ|term|.
-    const double CLASS_SUM_ERROR "0.1"
+    # five deviations of that error, in units of ε · √(terms) · Σ|term|.
+    const double CLASS_SUM_ERROR "0.25"
 
 
 cdef inline double value_error(

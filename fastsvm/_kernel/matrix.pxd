@@ -20,14 +20,6 @@ cdef struct Usage:
     double n_computed, n_reused, bytes_held
 
 
-cdef struct Variant:  # how one problem's matrix differs from the rows' own; only a small one's may
-    double gamma_factor
-    # With slack variables, the last two rows are zero, and the others gain a constant and a diagonal.
-    bint has_slack
-    double constant
-    const double* diagonal
-
-
 cdef class KernelMatrix:
     cdef readonly Traits traits
     cdef KernelProducts products
@@ -36,7 +28,7 @@ cdef class KernelMatrix:
     cdef vector[Index] row_ids  # by position
     cdef vector[Index] column_ids  # by variable
     cdef bint is_symmetric  # whether each variable's column is of its own row, and no two are alike
-    cdef Variant variant  # of the next problem
+    cdef double gamma_factor  # of the next problem; only a small one's may differ from 1
     cdef vector[Index] chosen_rows, chosen_columns
 
     cdef int load(self, const Index* ids, Index n, bint has_duplicates) except -1 nogil

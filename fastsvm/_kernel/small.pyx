@@ -5,8 +5,7 @@ from the rows. The rows stay for as long as one problem after another has the sa
 """
 
 cimport cython
-from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY
 from libc.string cimport memcmp, memset
 from libcpp.vector cimport vector
 
@@ -15,7 +14,7 @@ from .._native.loops cimport Index, Tile, loops, round_up
 from .._native.memory cimport Buffer
 from .._native.pool cimport ThreadPool
 from .gram cimport GramMatrix
-from .matrix cimport KernelMatrix, Traits, Usage, Variant
+from .matrix cimport KernelMatrix, Traits, Usage
 from .products cimport storing_tile
 from .rows cimport Rows
 
@@ -26,12 +25,12 @@ cdef Index FEW_ROWS = 32  # so few are quicker to compute together, whether they
 cdef class SmallMatrix(KernelMatrix):
     cdef GramMatrix gram
     cdef Buffer values
-    cdef Index n, n_own, stride  # the first n_own rows are not of slack variables
-    cdef double gamma_factor, constant, n_reused
+    cdef Index n, stride
+    cdef double loaded_factor, n_reused
     cdef bint has_lanes
     cdef vector[char] is_filled
     cdef vector[Index] places
-    cdef vector[double] diagonal, magnitudes, error_bounds
+    cdef vector[double] magnitudes, error_bounds
     cdef vector[const void*] columns_in_use
 
     def __init__(self, Rows rows not None, ThreadPool pool not None, GramMatrix gram):
@@ -40,16 +39,12 @@ cdef class SmallMatrix(KernelMatrix):
         self.traits = Traits(SMALL_VALUE_COST, False, True, True, INFINITY, True)
 
     cdef int load(self, const Index* ids, Index n, bint has_duplicates) except -1 nogil:
-        cdef Variant variant = self.variant
         cdef Index k
-        cdef double own
         if self._is_loaded(ids, n):
             return 0
         self.n = 0
         self.row_ids.assign(ids, ids + n)
-        self.n_own, self.gamma_factor, self.constant = n - 2 * variant.has_slack, variant.gamma_factor, variant.constant
-        self.diagonal.assign(variant.diagonal, variant.diagonal + (n if variant.diagonal else 0))
-        self.has_lanes = False
+        self.loaded_factor, self.has_lanes = self.gamma_factor, False
         if self.gram is not None:
             self.stride = round_up(n, 2 * loops(True).vector_width)
             self.gram.find(ids, n, self.places)
@@ -62,21 +57,12 @@ cdef class SmallMatrix(KernelMatrix):
         self.error_bounds.resize(n)
         for k in range(n):
             self.magnitudes[k], self.error_bounds[k] = self.rows.magnitude(ids[k]), self.rows.error_bound(ids[k], True)
-        for k in range(n if variant.has_slack else 0):
-            own = self.magnitudes[k]
-            self.magnitudes[k] = sqrt(own * own + self.constant + (variant.diagonal[k] if variant.diagonal else 0))
-            self.error_bounds[k] += 4 * DBL_EPSILON * (self.magnitudes[k] - own)
-            if k >= self.n_own:
-                self.magnitudes[k] = self.error_bounds[k] = 0
         self.n = n
         return 0
 
     cdef bint _is_loaded(self, const Index* ids, Index n) noexcept nogil:
-        return (
-            n == self.n and memcmp(ids, self.row_ids.data(), n * sizeof(Index)) == 0
-            and self.variant.gamma_factor == self.gamma_factor
-            and (self.variant.diagonal == NULL or memcmp(self.variant.diagonal, self.diagonal.data(), 8 * n) == 0)
-        )
+        cdef bint is_alike = n == self.n and self.gamma_factor == self.loaded_factor
+        return is_alike and memcmp(ids, self.row_ids.data(), n * sizeof(Index)) == 0
 
     cdef inline double* _row(self, Index k) noexcept nogil:
         return <double*>self.values.data + k * self.stride
@@ -98,7 +84,7 @@ cdef class SmallMatrix(KernelMatrix):
         if self.is_filled[k]:
             return 0
         if self.gram is not None:
-            self.gram.read(self.places[k], self.places.data(), n, self.gamma_factor, self._row(k), self.stride)
+            self.gram.read(self.places[k], self.places.data(), n, self.loaded_factor, self._row(k), self.stride)
             self.n_reused += n
         elif self.rows.is_supplied and not self.rows.needs_gil:
             # The solver uses this row as a column, and a precomputed matrix may not be quite symmetric.
@@ -109,27 +95,14 @@ cdef class SmallMatrix(KernelMatrix):
             self.products.n_values += n
         elif self.rows.worth_caching or n <= FEW_ROWS or n > self.rows.lane_batch:
             self.products.square(self.row_ids.data(), n, True, self.values.data)
-            for k in range(n):
-                self._finish_row(k)
-            return 0
+            memset(self.is_filled.data(), True, n)
         else:
             if not self.has_lanes:
                 self.products.begin_square(self.row_ids.data(), n, True, self.values.data)
                 self.has_lanes = True
             self.products.square_row(k)
-        self._finish_row(k)
-        return 0
-
-    cdef inline void _finish_row(self, Index k) noexcept nogil:
-        cdef double* row = self._row(k)
-        cdef Index n_own = self.n_own if k < self.n_own else 0, j
-        cdef double constant = self.constant
         self.is_filled[k] = True
-        if self.n_own < self.n:
-            for j in range(n_own):
-                row[j] += constant
-            memset(row + n_own, 0, 8 * (self.n - n_own))
-            row[k] += self.diagonal[k] if n_own and not self.diagonal.empty() else 0
+        return 0
 
     cdef int add(
         self, Index start, Index end, const Index* variables, const double* weights, Index n, bint is_float64,

@@ -19,8 +19,9 @@ from .._qp.report import Report
 from .contrasts import ContrastDesign
 from .design import Design
 from .hessian import newton_step
-from .limits import Limits, growth
+from .limits import Limits
 from .simplex import descend_jointly, project
+from .solver import growth
 
 _MAX_FACTORED = 2500  # weights in all; the Hessian then takes 50 MB
 # Coordinate descent may cost what Newton's method would: so many passes, with and without a

@@ -3,9 +3,29 @@ from .._native.memory cimport Buffer
 from .._native.pool cimport ThreadPool
 
 
+cdef extern from *:
+    const double TASK_WORK "30e3"  # nominal nanoseconds, which repay handing out a task
+    const Index MAX_PARTS "64"  # of a sum, each of which needs memory of its own
+    const Index AHEAD "6"  # rows, which is as far as memory lags
+
+
+cdef enum:
+    LISTED_ROWS = 256  # at a time, on the stack
+
+
+cdef struct Outer:  # a call of `add_outer`, for its tasks
+    void* design
+    const Index* ids
+    const double* weights
+    Index n, n_parts
+    double sign
+    double* lower
+    double* rows  # dense ones, gathered one after another, each times the root of its weight
+
+
 cdef class Design:
     cdef readonly Index n_rows, n_features
-    cdef readonly double intercept, density
+    cdef readonly double intercept, density, squared_shift
     cdef readonly object shift
     cdef readonly double row_cost, outer_cost  # nominal nanoseconds for a product, and for xxᵀ
     cdef object arrays  # owns the memory behind the pointers

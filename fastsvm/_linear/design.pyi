@@ -6,6 +6,7 @@ class Design:
     n_features: int
     intercept: float
     density: float
+    squared_shift: float
     shift: Array
     row_cost: float
     outer_cost: float
@@ -14,9 +15,3 @@ class Design:
     def column_squares(self, ids: Array, weights: Array) -> Array: ...
     def combine(self, ids: Array, weights: Array, pool: ThreadPool) -> Array: ...
     def squared_norms(self, pool: ThreadPool) -> Array: ...
-
-class DenseDesign(Design):
-    def __init__(self, X: Array, shift: Array, intercept: float) -> None: ...
-
-class SparseDesign(Design):
-    def __init__(self, X: Matrix, shift: Array, intercept: float) -> None: ...

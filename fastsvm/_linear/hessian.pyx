@@ -6,12 +6,17 @@ R is the identity, apart from its last entry, which is the bias's own curvature.
 cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport exp, log
-from libc.string cimport memset
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
 
-from .._native.memory cimport doubles
+import numpy as np
+
+from .._native.loops cimport round_up
+from .._native.memory cimport doubles, indices
 from .._qp.cholesky cimport Cholesky
 
 cdef double RIDGE = 16 * DBL_EPSILON
+cdef double MOST_WEAR = 64  # times the weight in the sum, after which it is summed afresh
 cdef double GRADIENT_REDUCTION = 1e-3  # of its squared norm, in one inexact solve
 cdef Index MAX_CONJUGATE_STEPS = 400
 
@@ -19,6 +24,33 @@ cdef Index MAX_CONJUGATE_STEPS = 400
 cdef class Hessian:
     def __init__(self, Design design not None, ThreadPool pool not None):
         self.design, self.pool, self.width, self.scratch = design, pool, design.n_features + 1, Buffer()
+
+    cdef int bind(self, const Index* ids, const double* weights, Index n) except -1 nogil:
+        """Turn to other variables, none of which is in J."""
+        self.all_ids, self.all_weights = ids, weights
+        self.is_in.clear()
+        self.is_in.resize(round_up(n, 8))
+        return 0
+
+    cdef Index _list(self, const char* included, const char* excluded) except -1 nogil:
+        """Set `ids` and `weights` to the variables of one mask that are not in the other, which may be null."""
+        cdef const uint64_t* ones = <const uint64_t*>included
+        cdef const uint64_t* others = <const uint64_t*>excluded
+        cdef Index n_words = self.is_in.size() // 8, count = 0, word, k
+        for word in range(n_words):  # the product adds up the word's bytes in its highest one
+            count += (ones[word] & ~(others[word] if others else 0)) * 0x0101010101010101ULL >> 56
+        self.ids.resize(count + 1)
+        self.weights.resize(count)
+        cdef Index* ids = self.ids.data()
+        count = 0
+        for word in range(n_words):
+            if ones[word] & ~(others[word] if others else 0):
+                for k in range(8 * word, 8 * word + 8):
+                    ids[count] = k
+                    count += included[k] > (excluded[k] if excluded else 0)
+        for k in range(count):
+            ids[k], self.weights[k] = self.all_ids[ids[k]], self.all_weights[ids[k]]
+        return count
 
     cdef int solve(self, double factor, double bias_curvature, double* step) except -1 nogil:
         """Overwrite the right-hand side with the step."""
@@ -29,73 +61,77 @@ cdef class FactoredHessian(Hessian):
     """For few features: keeps the sum, updated by the rows that join and leave J, and factors it."""
 
     cdef Cholesky factor
-    cdef vector[double] gram
-    cdef vector[Index] held_ids, changed_ids
-    cdef vector[double] held_weights, changed_weights
-    cdef vector[char] marks
-    cdef double wear  # the weight that has passed through the sum, which its rounding error follows
+    cdef Buffer memory
+    cdef double* gram
+    cdef vector[char] is_held  # a mask of the variables in the sum
+    cdef vector[Index] used
+    cdef Index n_held
+    cdef double total, wear  # the weight in the sum, and all that has passed through it, which its rounding follows
 
     def __init__(self, Design design not None, ThreadPool pool not None):
         super().__init__(design, pool)
-        self.is_exact, self.factor = True, Cholesky(pool)
-        self.gram.resize(self.width * self.width)
-        self.marks.resize(design.n_rows)
+        self.is_exact, self.factor, self.memory = True, Cholesky(pool), Buffer()
+
+    cdef int bind(self, const Index* ids, const double* weights, Index n) except -1 nogil:
+        Hessian.bind(self, ids, weights, n)
+        self.gram, self.n_held = <double*>self.memory.reserve(8 * self.width * self.width), 0
+        self.is_held.clear()
+        self.is_held.resize(self.is_in.size())
+        return 0
 
     cdef int solve(self, double factor, double bias_curvature, double* step) except -1 nogil:
         cdef Index i, j, width = self.width
         self._update()
-        self.factor.reset(width)
-        cdef double* column
+        # A feature that no row of J has is its own equation, which the right-hand side already solves.
+        self.used.clear()
         for j in range(width):
-            column = self.factor.lower + j * self.factor.stride
-            for i in range(j, width):
-                column[i] = factor * self.gram[j * width + i]
-            column[j] = max(column[j], 0) + (1 if j + 1 < width else bias_curvature)
-        self.factor.extend(width, RIDGE)
-        self.factor.solve(step, False)
-        self.factor.solve(step, True)
+            if self.gram[j * (width + 1)] > 0 or j + 1 == width:
+                self.used.push_back(j)
+        cdef Index size = self.used.size()
+        cdef const Index* used = self.used.data()
+        cdef double* values = <double*>self.scratch.reserve(8 * size)
+        cdef double* column
+        cdef const double* source
+        self.factor.reset(size)
+        for j in range(size):
+            column, source = self.factor.lower + j * self.factor.stride, self.gram + used[j] * width
+            for i in range(j, size):
+                column[i] = factor * source[used[i]]
+            column[j], values[j] = max(column[j], 0) + (1 if j + 1 < size else bias_curvature), step[used[j]]
+        self.factor.extend(size, RIDGE)
+        self.factor.solve(values, False)
+        self.factor.solve(values, True)
+        for j in range(size):
+            step[used[j]] = values[j]
         return 0
 
     cdef int _update(self) except -1 nogil:
-        cdef Index n_leaving = self._list_difference(self.held_ids, self.held_weights, self.ids), k
-        cdef double total = 0
-        for k in range(<Index>self.ids.size()):
-            total += self.weights[k]
-        if 2 * n_leaving >= <Index>self.held_ids.size() or self.wear > 64 * total:
-            memset(self.gram.data(), 0, 8 * self.gram.size())
-            self.held_ids.clear()
-            self.wear = 0
+        cdef Index j
+        cdef Index n_leaving = self._list(self.is_held.data(), self.is_in.data())
+        if 2 * n_leaving >= self.n_held or self.wear > MOST_WEAR * (self.total - self._listed_weight()):
+            for j in range(self.width):
+                memset(self.gram + j * (self.width + 1), 0, 8 * (self.width - j))
+            memset(self.is_held.data(), 0, self.is_held.size())
+            self.n_held, self.total, self.wear = 0, 0, 0
         else:
             self._add_listed(-1)
-        self._list_difference(self.ids, self.weights, self.held_ids)
+        self._list(self.is_in.data(), self.is_held.data())
         self._add_listed(1)
-        self.held_ids.assign(self.ids.begin(), self.ids.end())
-        self.held_weights.assign(self.weights.begin(), self.weights.end())
+        memcpy(self.is_held.data(), self.is_in.data(), self.is_in.size())
         return 0
 
-    cdef Index _list_difference(
-        self, vector[Index]& ids, vector[double]& weights, vector[Index]& without
-    ) except -1 nogil:
-        cdef Index k
-        self.changed_ids.clear()
-        self.changed_weights.clear()
-        for k in without:
-            self.marks[k] = True
-        for k in range(<Index>ids.size()):
-            if not self.marks[ids[k]]:
-                self.changed_ids.push_back(ids[k])
-                self.changed_weights.push_back(weights[k])
-        for k in without:
-            self.marks[k] = False
-        return self.changed_ids.size()
+    cdef double _listed_weight(self) noexcept nogil:
+        cdef double total = 0, weight
+        for weight in self.weights:
+            total += weight
+        return total
 
-    cdef int _add_listed(self, double sign) except -1 nogil:
-        cdef double weight
-        for weight in self.changed_weights:
-            self.wear += weight
+    cdef int _add_listed(self, int sign) except -1 nogil:
+        cdef Index count = self.weights.size()
+        cdef double weight = self._listed_weight()
+        self.n_held, self.total, self.wear = self.n_held + sign * count, self.total + sign * weight, self.wear + weight
         return self.design.add_outer(
-            self.changed_ids.data(), self.changed_weights.data(), self.changed_ids.size(), sign,
-            self.gram.data(), self.pool, self.scratch,
+            self.ids.data(), self.weights.data(), count, sign, self.gram, self.pool, self.scratch
         )
 
 
@@ -106,7 +142,7 @@ cdef class IteratedHessian(Hessian):
     cdef vector[double] scales, remainder, direction, image, products
 
     cdef int solve(self, double factor, double bias_curvature, double* step) except -1 nogil:
-        cdef Index n = self.ids.size(), width = self.width, last = width - 1, k, _
+        cdef Index n = self._list(self.is_in.data(), NULL), width = self.width, last = width - 1, k, _
         cdef double size = 0, first_size, next_size, along, total = 0, typical = 0, n_used = 0
         self.scales.clear()
         self.scales.resize(width, 0)
@@ -157,16 +193,42 @@ cdef class IteratedHessian(Hessian):
         return 0
 
 
+cdef Hessian hessian_for(Design design, ThreadPool pool, bint is_factored):
+    return (FactoredHessian if is_factored else IteratedHessian)(design, pool)
+
+
 def newton_step(Design design not None, ThreadPool pool not None, weights, given, bint is_factored):
     """Solve (I + Σ weight xxᵀ) step = given, over all the rows."""
-    cdef Hessian hessian = (FactoredHessian if is_factored else IteratedHessian)(design, pool)
-    cdef const double* weight = doubles(weights, design.n_rows)
-    cdef Index k
-    step = given.copy()
+    cdef Hessian hessian = hessian_for(design, pool, is_factored)
+    cdef Index n = design.n_rows
+    ids, step = np.arange(n, dtype=np.intp), given.copy()
     cdef double* out = doubles(step, hessian.width)
+    hessian.bind(indices(ids, n), doubles(weights, n), n)
     with nogil:
-        for k in range(design.n_rows):
-            hessian.ids.push_back(k)
-            hessian.weights.push_back(weight[k])
+        memset(hessian.is_in.data(), True, n)
         hessian.solve(1, 1, out)
     return step
+
+
+def gram_root(Design design not None, ThreadPool pool not None, ids, weights, columns):
+    """Rows whose products are those of some ascending columns of the rows `ids`, under these weights."""
+    cdef Index n = len(ids), width = design.n_features + 1, size = len(columns), i, j
+    gram, root = np.zeros((width, width)), np.zeros((size, size))
+    cdef const Index* rows = indices(ids, n)
+    cdef const Index* used = indices(columns, size)
+    cdef const double* weight = doubles(weights, n)
+    cdef double* sums = doubles(gram, width * width)
+    cdef double* out = doubles(root, size * size)
+    cdef Cholesky factor = Cholesky(pool)
+    cdef Buffer scratch = Buffer()
+    with nogil:
+        design.add_outer(rows, weight, n, 1, sums, pool, scratch)
+        factor.reset(size)
+        for j in range(size):
+            for i in range(j, size):
+                factor.lower[j * factor.stride + i] = sums[used[j] * width + used[i]]
+        factor.extend(size, RIDGE * size)
+        for j in range(size):
+            for i in range(j, size):
+                out[i * size + j] = factor.lower[j * factor.stride + i]
+    return root

@@ -17,14 +17,18 @@ import numpy as np
 from .._arrays import Array, Matrix
 from .._native.pool import ThreadPool
 from .._qp.problem import Problem, one_run
+from .._qp.report import Reports
+from .._qp.result import Result
 from .design import Design
-from .iterate import Verified
+from .hessian import gram_root
 from .limits import Limits
 
 # The working set has the features in use, and as many violators again, or at least this many.
 _LEAST_NEW = 100
 _STEP_REDUCTION = 0.1  # of the violation: each lasso is only a model of the objective
+_LASSO_PASSES = 40  # over its rows, that a typical one takes with their transposition
 _MAX_IDLE_STEPS = 6  # without progress, after which rounding is the cause
+_LEAST_GAIN = 1e-7  # of the objective, which counts as progress
 _USUAL_STEPS = 20  # before which it is not worth measuring the rounding
 _FLAT_SLOPE = 0.1  # of the first, at which a line search ends
 _SUFFICIENT_GAIN = 0.01  # of what the lasso promises, for its whole step to be taken
@@ -41,7 +45,7 @@ def solve_l1(
     tol: float,
     limits: Limits,
     lasso: Lasso,
-) -> Verified:
+) -> Result:
     """`problem` is the dual of the squared hinge under L2, which has the same rows and losses."""
     assert problem.diagonal is not None
     used, first_work = (problem.low < problem.high).nonzero()[0], pool.work
@@ -59,7 +63,7 @@ def solve_l1(
         share = 1 / max(float(np.abs(pull).max()), 1)  # of α, which is then feasible in the dual
         dual = min(share * float(alpha.sum()) - share**2 * loss, primal)
         report = limits.record("newton", violation, dual, primal - dual)
-        n_idle = 0 if violation < 0.7 * least or primal < (1 - 1e-10) * lowest else n_idle + 1
+        n_idle = 0 if violation < 0.7 * least or primal < (1 - _LEAST_GAIN) * lowest else n_idle + 1
         least, lowest = min(least, violation), min(lowest, primal)
         rows, status = (slacks > 0).nonzero()[0], None
         if violation <= tol or n_idle or limits.n_steps > _USUAL_STEPS:
@@ -80,26 +84,34 @@ def solve_l1(
         step, limits.n_steps = np.zeros(len(w)), limits.n_steps + 1
         step[columns] = -w[columns]
         if len(rows):
-            factors = np.sqrt(costs[rows])
-            transposed, numbers = (
-                design.transposed(ids[rows], factors, columns),
-                np.arange(len(columns)),
-            )
+            compact = _lasso_rows(design, pool, ids[rows], costs[rows], columns)
+            numbers, now = np.arange(len(columns)), w[columns]
+            target = pull[columns] + compact @ (now @ compact)
             box = np.full(len(columns), 2 * primal)  # no optimum's ‖w‖₁ is above the objective
-            model = Problem(
-                numbers, one_run(numbers), transposed @ (factors * y[rows]), -box, box, 1.0,
-                w[columns], intercept=0.0,
-            )  # fmt: skip
-            step[columns] += lasso(transposed, model, max(_STEP_REDUCTION * violation, 0.2 * tol))
+            model = Problem(numbers, one_run(numbers), target, -box, box, 1.0, now, intercept=0.0)
+            step[columns] += lasso(compact, model, max(_STEP_REDUCTION * violation, 0.2 * tol))
         moves = y * design.multiply(ids, step, pool)
         w = w + _step_length(w[columns], step[columns], slacks, moves, costs) * step
 
     beta, residual = np.zeros(len(problem.ids)), problem.target.copy()
     beta[used], residual[used], bias = y * alpha, y * slacks, float(w[-1]) * design.intercept
-    return Verified(
-        beta, residual + bias, limits.ended(report, status), bias, float(w @ w), 0.0, tol, 0.0,
-        pool.work - first_work, w[:-1],
+    squared_norm, noise, tolerance, zero = np.array([[w @ w], [0], [tol], [0]])
+    return Result(
+        beta, residual + bias, problem.ends, Reports.of([limits.ended(report, status)]),
+        np.array([[bias, 0.0]]), squared_norm, noise, tolerance, zero,
+        np.array([pool.work - first_work]), np.fromiter([w[:-1]], object, 1),
     )  # fmt: skip
+
+
+def _lasso_rows(
+    design: Design, pool: ThreadPool, ids: Array, costs: Array, columns: Array
+) -> Matrix:
+    """The weighted columns as rows or, if that is cheaper, shorter rows with the same products."""
+    width = design.n_features + 1
+    transposed = _LASSO_PASSES * len(ids) * design.row_cost * len(columns) / width
+    if len(ids) * design.outer_cost + width**2 + _LASSO_PASSES * len(columns) ** 2 < transposed:
+        return gram_root(design, pool, ids, costs, columns)
+    return design.transposed(ids, np.sqrt(costs), columns)
 
 
 def _step_length(w: Array, step: Array, slacks: Array, moves: Array, costs: Array) -> float:

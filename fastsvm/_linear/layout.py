@@ -1,5 +1,8 @@
 """Chooses the design matrix's storage and shift."""
 
+# Below this share of non-zeros, a sparse product is the quicker. Short rows and small arrays gain
+# less than compressing costs.
+
 import numpy as np
 
 from .._arrays import Array, Matrix, csr, is_sparse, scatter
@@ -7,10 +10,11 @@ from .._kernel.compression import compress
 from .._kernel.dense import median
 from .._kernel.transform import column_counts, distant_medians, sample_rows, subtract_from_rows
 from .._native.pool import ThreadPool
-from .design import DenseDesign, Design, SparseDesign
+from .dense import DenseDesign
+from .design import Design
+from .hessian import gram_root
+from .sparse import SparseDesign
 
-# Below this share of non-zeros, a sparse product is the quicker. Short rows and small arrays gain
-# less than compressing costs.
 _SPARSE_SHARE, _LEAST_COLUMNS, _LEAST_ENTRIES = 0.25, 64, 100_000
 
 
@@ -31,6 +35,13 @@ def design_rows(X: Matrix, intercept: float | None = None, centre: bool = True) 
         return shifted_design(X, np.zeros(d), constant)
     shift = distant_medians(X, column_counts(X) / n) if is_sparse(X) else median(sample_rows(X))
     return shifted_design(X, shift, constant)
+
+
+def rows_in_span(design: Design, ids: Array, pool: ThreadPool) -> Array:
+    """Rows no longer than they are many, with the products of these rows and their intercept."""
+    columns, numbers = np.arange(design.n_features + 1), np.arange(len(ids))
+    transposed = design_rows(design.transposed(ids, np.ones(len(ids)), columns), 0.0)
+    return gram_root(transposed, pool, columns, np.ones(len(columns)), numbers)
 
 
 def shifted_design(X: Matrix, shift: Array, intercept: float) -> Design:

@@ -14,7 +14,7 @@ class Limits:
 
     def __init__(self, options: Options, max_seconds: float, observer: Observer | None) -> None:
         self._max_iter, self._observer = options.max_iter, observer
-        self._started = time.perf_counter()
+        self._started, self._keeps_history = time.perf_counter(), options.keeps_history
         self.n_steps, self._deadline = options.steps_done, self._started + max_seconds
         self._history: list[tuple[float, int, float, float]] = []
 
@@ -44,9 +44,5 @@ class Limits:
 
     def ended(self, report: Report, status: str) -> Report:
         """The final report."""
-        return replace(report, status=status, history=np.array(self._history))
-
-
-def growth(n_steps: int) -> float:
-    """The next proximal penalty over this one. A larger one needs fewer steps, but harder ones."""
-    return 10 if n_steps <= 3 else 4 if n_steps <= 8 else 2
+        history = np.array(self._history) if self._keeps_history else None
+        return replace(report, status=status, history=history)

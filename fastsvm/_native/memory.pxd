@@ -4,6 +4,7 @@ from .loops cimport Index
 
 
 @cython.final
+@cython.no_gc
 cdef class Buffer:
     cdef void* allocation
     cdef object array

@@ -24,14 +24,21 @@ cdef extern from *:
     const bint IS_SANITIZED "__SANITIZE_ADDRESS__"
 
 cdef Index CACHE_LINE = 64, HUGE_PAGE = 2 << 20
+# The system zeroes each new page, which can take as long as a small fit. So freed buffers of up to this many
+# bytes in all are kept for the next.
+cdef Index SPARE_BYTES = 64 << 20
+
+spares = []  # the oldest first
 
 
 @cython.final
+@cython.no_gc
 cdef class Buffer:
     """Aligned memory that only grows. Growing discards the contents."""
 
     def __dealloc__(self):
         free(self.allocation)
+        _keep_spare(self.array)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         """The view is valid until the buffer next grows."""
@@ -57,9 +64,33 @@ cdef class Buffer:
 
     cdef char* _allocate_large(self, Index n_bytes) except NULL with gil:
         """NumPy asks the system for huge pages, which spares most page faults."""
+        _keep_spare(self.array)
         self.array = None
-        self.array = np.empty(n_bytes + HUGE_PAGE, np.uint8)
+        self.array = _take_array(n_bytes + HUGE_PAGE)
         return <char*>round_up(<Index>address(self.array), HUGE_PAGE)
+
+
+cdef int _keep_spare(array) except -1:
+    if array is None or len(array) > SPARE_BYTES // 2:
+        return 0
+    with cython.critical_section(spares):
+        spares.append(array)
+        while sum(map(len, spares)) > SPARE_BYTES:
+            del spares[0]
+    return 0
+
+
+cdef _take_array(Index n_bytes):
+    cdef Index k
+    with cython.critical_section(spares):
+        for k in range(len(spares) - 1, -1, -1):
+            if len(spares[k]) == n_bytes:
+                return spares.pop(k)
+    try:
+        return np.empty(n_bytes, np.uint8)
+    except MemoryError:
+        spares.clear()
+        return np.empty(n_bytes, np.uint8)
 
 
 cdef char* address(array) except? NULL:

@@ -13,10 +13,29 @@
 #include <thread>
 #include <vector>
 
+#if defined(__linux__)
+#include <pthread.h>
+#include <sched.h>
+#endif
+
 namespace fastsvm {
 
 inline double seconds_now() {
     return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// Linux often queues a new thread behind its busy parent, and takes tens of milliseconds to move it to
+// an idle processor. Barring the parent's for a moment moves it at once.
+inline void move_away([[maybe_unused]] std::thread& helper) {
+#if defined(__linux__)
+    cpu_set_t allowed;
+    const int own = sched_getcpu();
+    if (own < 0 || own >= CPU_SETSIZE || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(own, &others);
+    if (pthread_setaffinity_np(helper.native_handle(), sizeof others, &others) == 0)
+        pthread_setaffinity_np(helper.native_handle(), sizeof allowed, &allowed);
+#endif
 }
 
 class Threads {
@@ -48,11 +67,12 @@ class Threads {
     // Long enough to span the serial part of a round, since waking a sleeper costs about as much
     // as a small job.
     static constexpr double PATIENCE_SECONDS = 2e-3;
+    static constexpr int CACHE_LINE = 128; // on Apple's processors, and a pair of x86's that are fetched together
 
     void start_helpers(int n_helpers) {
         try {
             while (int(helpers_.size()) < n_helpers)
-                helpers_.emplace_back(&Threads::serve, this, int(helpers_.size()) + 1);
+                move_away(helpers_.emplace_back(&Threads::serve, this, int(helpers_.size()) + 1));
         } catch (const std::exception&) {
             // The results do not depend on the number of threads, so go on with those there are.
         }
@@ -90,7 +110,13 @@ class Threads {
     Task task_ = nullptr;
     void* context_ = nullptr;
     std::ptrdiff_t n_tasks_ = 0;
-    std::atomic<std::ptrdiff_t> unclaimed_{0}, unfinished_{0};
+    // Waiting helpers read the first counter and the caller the second, so each has its own cache line.
+    // This object lives in Python's memory, which is not aligned enough for alignas.
+    char before_[CACHE_LINE];
+    std::atomic<std::ptrdiff_t> unclaimed_{0};
+    char between_[CACHE_LINE];
+    std::atomic<std::ptrdiff_t> unfinished_{0};
+    char after_[CACHE_LINE];
     std::atomic<int> sleepers_{0};
     std::atomic<bool> stopping_{false};
     std::mutex mutex_;

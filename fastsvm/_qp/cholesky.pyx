@@ -14,8 +14,12 @@ import numpy as np
 from .._native.blas_calls cimport run_blas
 from .._native.loops cimport count_of, loops
 
+
 # The sides of the blocks, which stay in the second-level cache and leave work for every thread.
-cdef int PANEL = 96, CHUNK = 192, STRIP = 32
+cdef enum:
+    PANEL = 64
+    CHUNK = 96
+    STRIP = 32
 
 
 @cython.final
@@ -74,22 +78,23 @@ cdef class Cholesky:
 
     cdef void _factor_diagonal(self) noexcept nogil:
         """The panel's own square, of which the rows before `first` are done."""
-        cdef Index i, j, k, end = self.panel_end
-        cdef double pivot, below
+        cdef Index i, j, k, start, end = self.panel_end, stride = self.stride
+        cdef double* earlier = self.lower + self.panel * stride
+        cdef const void* columns[PANEL]
+        cdef double weights[PANEL]
         cdef double* column
-        cdef double* later
+        cdef double inverse
         for j in range(self.panel, end):
-            column = self.lower + j * self.stride
+            column, start = self.lower + j * stride, max(j, self.first)
+            for k in range(j - self.panel):
+                columns[k], weights[k] = earlier + k * stride + start, -earlier[k * stride + j]
+            loops(True).add_columns(columns, weights, j - self.panel, end - start, column + start)
             if j >= self.first:
                 self.is_definite &= column[j] + 0.5 * self.ridges[j] > 0
                 column[j] = sqrt(fabs(column[j]) + self.ridges[j])
-            pivot = column[j]
+            inverse = 1 / column[j]
             for i in range(max(j + 1, self.first), end):
-                column[i] /= pivot
-            for k in range(j + 1, end):
-                later, below = self.lower + k * self.stride, column[k]
-                for i in range(max(k, self.first), end):
-                    later[i] -= below * column[i]
+                column[i] *= inverse
 
     cdef int remove(self, Index place) except -1 nogil:
         """Delete a row and column, by rotating that column into the later ones.

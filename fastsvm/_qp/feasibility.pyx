@@ -1,7 +1,7 @@
 """Feasible starts, for one problem or for many in a row."""
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport fabs
+from libc.math cimport copysign, fabs
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
@@ -57,27 +57,35 @@ def restore_sums(beta, low, high, totals, ends):
     with nogil:
         for k in range(count):
             first = run_start(end, k)
-            _restore_sum(values + first, lows + first, highs + first, end[k] - first, total[k])
+            restore_sum(values + first, lows + first, highs + first, end[k] - first, total[k])
 
 
-cdef void _restore_sum(double* values, const double* lows, const double* highs, Index n, double total) noexcept nogil:
+cdef double spread_sum(double* values, const double* lows, const double* highs, Index n, double total) noexcept nogil:
+    """Change the free variables to bring the sum as near its total as they can. Returns the excess that is left."""
+    cdef double excess = careful_sum(values, n, -total), room = 0, moved
+    cdef const double* limits = lows if excess > 0 else highs
+    cdef Index k
+    for k in range(n):
+        room += _free_room(values[k], lows[k], highs[k], limits[k])
+    cdef double share = copysign(min(fabs(excess) / room, 1), excess) if room else 0
+    for k in range(n):
+        moved = values[k] - share * _free_room(values[k], lows[k], highs[k], limits[k])
+        values[k] = min(max(moved, lows[k]), highs[k])
+    return excess - share * room
+
+
+cdef void restore_sum(double* values, const double* lows, const double* highs, Index n, double total) noexcept nogil:
     """The free variables share the difference, if they can. The rest falls on as few variables as
     possible, non-zero ones first, since every one that leaves a bound is work for the solver.
     """
-    cdef double excess = careful_sum(values, n, -total), size = 0, room = 0, before, limit, share
-    cdef const double* limits = lows if excess > 0 else highs
-    cdef double sign = 1 if excess > 0 else -1, left = fabs(excess)
+    cdef double size = 0, room, limit
     cdef Index k, place = 0, _
     cdef int stage
     for k in range(n):
         size += fabs(values[k])
-        room += _free_room(values[k], lows[k], highs[k], limits[k])
-    share = min(left / room, 1) if room else 0
-    for k in range(n):
-        before = values[k] - sign * share * _free_room(values[k], lows[k], highs[k], limits[k])
-        values[k] = min(max(before, lows[k]), highs[k])
-    left -= share * room
-
+    cdef double excess = spread_sum(values, lows, highs, n, total)
+    cdef const double* limits = lows if excess > 0 else highs
+    cdef double sign = 1 if excess > 0 else -1, left = fabs(excess)
     for stage in range(2):
         for _ in range(n):
             if left <= 2 * DBL_EPSILON * size:

@@ -1,105 +1,108 @@
 """How far from optimal a β is, given its residuals."""
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, NAN, fabs, isnan
 from libc.string cimport memset
+from libcpp.vector cimport vector
 
-from typing import Any, NamedTuple
-import numpy as np
+from typing import NamedTuple
 
-from .._native.loops cimport Index
-from .._native.memory cimport doubles, indices
-from .runs cimport run_start
+from .._native.loops cimport count_of
+from .._native.memory cimport doubles
 from .slopes cimport fall_offset, rise_offset
-from .spread cimport Spread, add_score, scaled_tolerance, score_scale, score_size, zero_size
-from .totals cimport Totals, add_variable, bias_within
+from .totals cimport Totals, add_totals, add_variable, bias_within
 
-Optimality = NamedTuple("Optimality", [(name, Any) for name in ("violation", "bias", "linear", "quadratic", "gap")])
+Optimality = NamedTuple("Optimality", [(name, float) for name in ("violation", "bias", "linear", "quadratic", "gap")])
+
+cdef Index TASK_ROWS = 4096
+cdef double ROW_COST = 6  # nominal nanoseconds
+
+
+cdef struct Sums:
+    double top, bottom  # the largest rise and the smallest fall
+    double soft, smooth_gap
+    Totals totals
+
+
+cdef struct Job:
+    Point point
+    double bias, largest
+    Sums* sums  # for each task
 
 
 def measure(problem, beta, residual, bias=None):
-    """The violation, the bias, tᵀβ − ε‖β‖₁, βᵀ(K + D)β and the gap, for one problem with one group.
+    """The `Measures` of one problem with one group, at the given bias or else at the best one."""
+    cdef Index n = len(beta)
+    cdef Point point = Point(
+        n, doubles(problem.target, n), doubles(problem.low, n), doubles(problem.high, n), doubles(problem.diagonal, n),
+        problem.epsilon, doubles(beta, n), doubles(residual, n),
+    )
+    cdef Measures found
+    measure_point(&point, NAN if bias is None else bias, None, &found)
+    return Optimality(found.violation, found.bias, found.linear, found.quadratic, found.gap)
 
-    A bias that is given counts in the violation. Otherwise the best one is found.
-    """
-    return Optimality(*_measure(problem, beta, residual, bias)[:, 0].tolist())
+
+cdef int measure_point(const Point* point, double bias, ThreadPool pool, Measures* out) except -1 nogil:
+    cdef vector[Sums] parts
+    parts.resize(max(count_of(point.n, TASK_ROWS), 1))
+    cdef Job job = Job(point[0], 0 if isnan(bias) else bias, 0, parts.data())
+    cdef Sums* sums = parts.data()
+    cdef Index k
+    if isnan(bias):
+        for k in range(point.n):
+            job.largest = max(job.largest, fabs(point.beta[k]))
+        _sum(&job, parts.size(), pool)
+        job.bias = bias_within(&sums.totals, 0, sums.top, sums.bottom)
+    _sum(&job, parts.size(), pool)
+    out[0] = Measures(
+        max(sums.top, job.bias) - min(sums.bottom, job.bias), job.bias, sums.totals.linear, sums.totals.quadratic,
+        sums.soft, max(sums.smooth_gap if point.diagonal else sums.totals.gap, 0),
+    )
+    return 0
 
 
-def measure_each(problem, beta, residual, bias=None):
-    """Like `measure`, with an array in each field for the problems in a row."""
-    return Optimality(*_measure(problem, beta, residual, bias))
+cdef int _sum(Job* job, Index n_tasks, ThreadPool pool) except -1 nogil:
+    """Leaves the whole in the first task's sums."""
+    cdef Sums* sums = job.sums
+    cdef Index task
+    if pool is not None:
+        pool.run(_sum_some, job, n_tasks, ROW_COST * job.point.n, 0)
+    for task in range(n_tasks if pool is None else 0):
+        _sum_some(job, task, NULL)
+    for task in range(1, n_tasks):
+        sums.top, sums.bottom = max(sums.top, sums[task].top), min(sums.bottom, sums[task].bottom)
+        sums.soft += sums[task].soft
+        sums.smooth_gap += sums[task].smooth_gap
+        add_totals(&sums.totals, &sums[task].totals)
+    return 0
 
 
-cdef _measure(problem, beta, residual, bias):
-    cdef Index n = len(beta), count = len(problem.ends), number, k
-    cdef const Index* end = indices(problem.ends, count)
-    cdef const double* betas = doubles(beta, n)
-    cdef const double* residuals = doubles(residual, n)
-    cdef const double* low = doubles(problem.low, n)
-    cdef const double* high = doubles(problem.high, n)
-    cdef const double* target = doubles(problem.target, n)
-    cdef const double* diagonal = doubles(problem.diagonal, n)
-    cdef double epsilon = problem.epsilon, top, bottom, largest
-    cdef bint is_given = bias is not None
-    cdef double middle = bias if is_given else 0
-    cdef Totals totals
-    cdef int attempt
-    found = np.empty((5, count))
-    cdef double* out = doubles(found, 5 * count)
-    with nogil:
-        for number in range(count):
-            top, bottom, largest = -INFINITY, INFINITY, 0
-            for k in range(run_start(end, number), end[number]):
-                top = max(top, residuals[k] + rise_offset(betas[k], high[k], epsilon))
-                bottom = min(bottom, residuals[k] + fall_offset(betas[k], low[k], epsilon))
-                largest = max(largest, fabs(betas[k]))
-            for attempt in range(is_given, 2):
-                memset(&totals, 0, sizeof(totals))
-                for k in range(run_start(end, number), end[number]):
-                    add_variable(
-                        &totals, 0, betas[k], low[k], high[k], target[k], residuals[k], epsilon, middle, largest
-                    )
-                if attempt == 0:
-                    middle = bias_within(&totals, 0, top, bottom)
-            if diagonal:
-                totals.gap = 0
-                for k in range(run_start(end, number), end[number]):
-                    totals.gap += _smooth_gap(betas[k], low[k], high[k], residuals[k] - middle, epsilon, diagonal[k])
-            out[number], out[count + number] = max(top, middle) - min(bottom, middle), middle
-            out[2 * count + number], out[3 * count + number] = totals.linear, totals.quadratic
-            out[4 * count + number] = max(totals.gap, 0)
-    return found
+cdef int _sum_some(void* context, Index task, char* scratch) except -1 nogil:
+    cdef Point point = (<Job*>context).point
+    cdef double bias = (<Job*>context).bias, largest = (<Job*>context).largest, beta, residual, low, high
+    cdef Index k
+    cdef Sums sums
+    memset(&sums, 0, sizeof(Sums))
+    sums.top, sums.bottom = -INFINITY, INFINITY
+    for k in range(task * TASK_ROWS, min((task + 1) * TASK_ROWS, point.n)):
+        beta, residual, low, high = point.beta[k], point.residual[k], point.low[k], point.high[k]
+        sums.top = max(sums.top, residual + rise_offset(beta, high, point.epsilon))
+        sums.bottom = min(sums.bottom, residual + fall_offset(beta, low, point.epsilon))
+        if add_variable(&sums.totals, 0, beta, low, high, point.target[k], residual, point.epsilon, bias, largest):
+            if point.diagonal:
+                sums.soft += point.diagonal[k] * beta * beta
+                sums.smooth_gap += _smooth_gap(beta, low, high, residual - bias, point.epsilon, point.diagonal[k])
+    (<Job*>context).sums[task] = sums
+    return 0
+
+
+cdef double best_beta(double slope, double low, double high, double epsilon, double curvature) noexcept nogil:
+    slope -= min(max(slope, -epsilon), epsilon)
+    return min(max(slope / curvature, low), high) if slope else 0
 
 
 cdef inline double _smooth_gap(
     double beta, double low, double high, double residual, double epsilon, double diagonal
 ) noexcept nogil:
     """Under a squared loss, what a variable would gain if the scores Kβ stayed as they are."""
-    cdef double slope = residual + diagonal * beta
-    cdef double best = min(max((slope - min(max(slope, -epsilon), epsilon)) / diagonal, low), high)
+    cdef double best = best_beta(residual + diagonal * beta, low, high, epsilon, diagonal)
     return (best - beta) * (residual - 0.5 * diagonal * (best - beta)) - epsilon * (fabs(best) - fabs(beta))
-
-
-def own_scale(problem, options, beta, scores, diagonal, double violation, double floor, double scale):
-    """`tol` in the scale of the scores Kβ, and their rounding error if they show that w = 0, or else 0.
-
-    `diagonal` is K's, `floor` is the least violation that float64 resolves, and `scale` is the targets'.
-    """
-    cdef Index n = len(beta), k, _
-    cdef const double* betas = doubles(beta, n)
-    cdef const double* values = doubles(scores, n)
-    cdef const double* diagonals = doubles(diagonal, n)
-    cdef const double* low = doubles(problem.low, n)
-    cdef const double* high = doubles(problem.high, n)
-    cdef bint sums_to_zero = problem.total == 0
-    cdef double centre = 0
-    cdef Spread sums
-    for _ in range(2):
-        sums = Spread(0, 0, 0, 0, 0, 0)
-        for k in range(n):
-            if low[k] < high[k]:
-                add_score(&sums, values[k], centre, betas[k], diagonals[k])
-        centre = sums.scores / max(sums.count, 1)
-    cdef double zero = zero_size(&sums, floor, scale)
-    cdef double own = score_scale(&sums, sums_to_zero, options.n_deviations)
-    cdef double tol = scaled_tolerance(options.tol, problem.unit, own, violation, zero)
-    return tol, zero if score_size(&sums, sums_to_zero) <= zero else 0.0

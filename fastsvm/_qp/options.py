@@ -25,11 +25,13 @@ class Sizes(NamedTuple):
     rows_per_feature: float = 15  # that Newton's subsample needs too, for its solution to help
     # From here, the ν models guess their support vectors from rough scores.
     guessed_support: int = 512
-    # Under the linear kernel, SMO is the quickest method up to the first, unless C‖x‖² is huge. Up
-    # to the second, it is the quickest for wide problems on which coordinate descent is slow.
-    linear_smo: int = 1000
+    # Under the linear kernel, SMO is the quickest method up to the first, and up to the second even
+    # if C‖x‖² is huge. Up to the third it goes first on rows that are about as long as they are
+    # many, and up to the last it may take over from coordinate descent.
+    linear_smo: int = 256
+    ill_scaled_smo: int = 128
+    direct_linear_smo: int = 3000
     wide_linear_smo: int = 50_000
-    ill_scaled_smo: int = 128  # up to here, SMO is the quickest whatever C‖x‖² is
     # Up to here a problem is one working set, with its whole matrix in float64. So it is up to the
     # second if it has more features than rows, and up to the third if many problems share its rows.
     small: int = 256

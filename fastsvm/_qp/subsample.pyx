@@ -18,6 +18,5 @@ def subsample_of(problem):
         places[k] = subsample_row(k)
     return Problem(
         problem.ids[rows], one_run(rows), problem.target[rows], ONE_IN * problem.low[rows],
-        ONE_IN * problem.high[rows], problem.epsilon, unit=problem.unit, intercept=problem.intercept,
-        diagonal=None if problem.diagonal is None else problem.diagonal[rows] / ONE_IN,
+        ONE_IN * problem.high[rows], problem.epsilon, unit=problem.unit,
     )

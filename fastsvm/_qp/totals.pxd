@@ -13,14 +13,15 @@ cdef struct Totals:
     double free_count[MAX_GROUPS]
 
 
-cdef inline void add_variable(
+cdef inline bint add_variable(
     Totals* totals, int group, double beta, double low, double high, double target, double residual,
     double epsilon, double bias, double largest_beta,
 ) noexcept nogil:
+    """Returns whether it adds anything."""
     # A variable's share of the gap is what it would gain if the residual stayed as it is.
     cdef double excess = residual - bias, margin
     if (beta == 0) & ((excess <= epsilon) | (high == 0)) & ((excess >= -epsilon) | (low == 0)):
-        return
+        return False
     cdef double[3] choices = [0, high, low]
     cdef double best = choices[(excess > epsilon) + 2 * (excess < -epsilon)]
     totals.gap += excess * (best - beta) - epsilon * (fabs(best) - fabs(beta))
@@ -31,6 +32,17 @@ cdef inline void add_variable(
     cdef bint counts = (low + margin < beta) & (beta < high - margin) & (fabs(beta) > margin)
     totals.free_sum[group] += counts * (residual - copysign(epsilon, beta))
     totals.free_count[group] += counts
+    return True
+
+
+cdef inline void add_totals(Totals* totals, const Totals* other) noexcept nogil:
+    cdef int g
+    totals.linear += other.linear
+    totals.quadratic += other.quadratic
+    totals.gap += other.gap
+    for g in range(MAX_GROUPS):
+        totals.free_sum[g] += other.free_sum[g]
+        totals.free_count[g] += other.free_count[g]
 
 
 cdef inline double bias_within(const Totals* totals, int group, double top, double bottom) noexcept nogil:

@@ -1,7 +1,6 @@
 cimport cython
 from libcpp.vector cimport vector
 
-from .._kernel.matrix cimport Variant
 from .._native.loops cimport Index
 from .selection cimport Selection
 from .shrinking cimport Shrinking
@@ -18,7 +17,6 @@ cdef class LocalVariables(Variables):
     cdef Verifier verifier
     cdef object arrays  # owns the memory behind the pointers
     cdef Vectors vectors
-    cdef Variant variant
     cdef const Index* ends
     cdef const double* growths
     cdef const double* gamma_factors

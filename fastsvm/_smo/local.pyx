@@ -39,8 +39,6 @@ cdef class LocalVariables(Variables):
             indices(problem.ids, n), doubles(problem.target, n), doubles(problem.low, n), doubles(problem.high, n),
             doubles(problem.start, n), elements(problem.groups, n, "B?", 1), problem.epsilon, problem.has_duplicates,
         )
-        intercept = problem.intercept
-        self.variant = Variant(1, intercept is not None, (intercept or 0) ** 2, doubles(problem.diagonal, n))
         return 0
 
     cdef double load(self, Index number) except -1 nogil:
@@ -57,9 +55,7 @@ cdef class LocalVariables(Variables):
                 self.start.data(),
             )
             part.start = self.start.data()
-        self.state.matrix.variant = self.variant
-        self.state.matrix.variant.gamma_factor = self.gamma_factors[number]
-        self.state.matrix.variant.diagonal = self.variant.diagonal + first if self.variant.diagonal else NULL
+        self.state.matrix.gamma_factor = self.gamma_factors[number]
         cdef bint resumes = (
             self.is_solved and not self.traits.is_small and n == <Index>self.state.matrix.column_ids.size()
             and memcmp(part.ids, self.state.matrix.column_ids.data(), n * sizeof(Index)) == 0

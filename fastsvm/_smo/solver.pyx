@@ -16,15 +16,15 @@ from .._native.costs cimport FLOAT64_COST
 from .._native.loops cimport Index
 from .._native.memory cimport address, doubles, indices
 from .._native.pool cimport ThreadPool, seconds_now
+from .._qp.history cimport History, Moment
 from .._qp.report_row cimport (
-    CALLBACK, CONVERGED, MAX_ITER, MAX_TIME, PRECISION_LIMIT, RUNNING, STALLED, UNBOUNDED, Row, Status
+    CALLBACK, CONVERGED, MAX_ITER, MAX_TIME, PRECISION_LIMIT, RUNNING, SMO, STALLED, UNBOUNDED, Ending, Row, Status
 )
 from .._qp.runs cimport for_each_problem, run_start
 from .._qp.slopes cimport MAX_GROUPS
 from .._qp.spread cimport Spread
 from .._qp.totals cimport Totals, bias_within
 from .active_set cimport ActiveSet
-from .history cimport History, Moment
 from .pair_steps cimport PairSteps
 from .policy cimport (
     ACTIVE_SET_AIM, ALLOWANCE_DECAY, DISTORTED_SHARE, EXACT_FLOORS, FIRST_GAIN_CHECK, FLOAT32_ALLOWANCE,
@@ -38,16 +38,8 @@ from .variables cimport DECIDING, EVERY_ROW, SUPPORT, Scan, Scope, Variables, Ve
 from .working_set cimport WorkingSet
 
 from .._qp.report import Report, Reports
-from .._qp.report_table import CODES, ROW
+from .._qp.report_table import ROW
 from .._qp.result import Result
-
-
-cdef struct Ending:  # the numbers of a `Result`
-    double biases[MAX_GROUPS]
-    double squared_norm, noise, tolerance, zero, work
-
-
-cdef unsigned char SMO = CODES["smo"]
 
 
 @cython.final

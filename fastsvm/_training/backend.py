@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import Array, Matrix, csr, dot, scatter
+from .._arrays import Array, Matrix, dot, scatter
+from .._columns import sparse_row
 from .._kernel.kernel import Kernel
 from .._kernel.packing import Packed
 from .._native.blas import BlasLimit
@@ -114,9 +115,13 @@ class Backend(ABC):
         """Rough nominal nanoseconds for problems of these sizes, by which to schedule them."""
         return np.full(len(sizes), math.inf)
 
-    def as_row(self, w: Array, is_dense: bool = False) -> Matrix:
+    def as_row(self, w: Array, may_be_dense: bool = False) -> Matrix:
         """What `combine` gave, as a row like the user's."""
-        return csr(w[None]) if self.is_sparse and not is_dense else w[None]
+        return (
+            sparse_row(w, np.arange(len(w)), len(w))
+            if self.is_sparse and not may_be_dense
+            else w[None]
+        )
 
     def solve(self, problem: Problem) -> Result:
         """Solve within the fit's limits. Raises NotSeparableError for an unbounded problem."""

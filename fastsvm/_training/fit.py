@@ -43,7 +43,7 @@ def support_of(
     weights = np.empty(len(result.ends), object)
     for k in explicit(result.weights) if backend.kernel.type.is_linear else ():
         # The linear estimators' `coef_` is dense even for sparse rows.
-        weights[k] = backend.as_row(result.weights[k], is_dense=problem.intercept is not None)
+        weights[k] = backend.as_row(result.weights[k], problem.intercept is not None)
     return Fits(
         problem.ids.take(used), result.beta.take(used), used.searchsorted(result.ends),
         result.reports, result.biases[:, 0] + problem.level, result.tolerance.copy(),

@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays import Array, Matrix, is_sparse, n_rows
 from .._checks import as_features
 from .._kernel.kernel import Kernel, kernel_type
-from .._linear.design import DenseDesign
+from .._linear.dense import DenseDesign
 from .._native.pool import ThreadPool
 
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix, csr, dot, is_sparse, largest, n_rows, take
-from .._columns import from_columns, in_columns, used_columns
+from .._arrays import Array, Matrix, dot, is_sparse, largest, n_rows, take
+from .._columns import in_columns, sparse_row, used_columns
 from .._kernel.expansion import Expansion
 from .._kernel.gram import GramMatrix
 from .._kernel.kernel import Kernel
@@ -25,7 +24,7 @@ from .._lazy import cached_property
 from .._linear.crammer_singer import CrammerSinger, JointSolution
 from .._linear.design import Design
 from .._linear.l1 import solve_l1
-from .._linear.layout import compressed_if_sparse, design_rows, shifted_design
+from .._linear.layout import compressed_if_sparse, design_rows, rows_in_span, shifted_design
 from .._linear.limits import Limits
 from .._linear.solver import LinearSolver
 from .._native.blas import serial_blas
@@ -33,18 +32,18 @@ from .._native.pool import ThreadPool
 from .._native.resources import default_cache_bytes
 from .._qp.options import Options
 from .._qp.problem import Problem
-from .._qp.report import Report, Reports
+from .._qp.report import Reports
 from .._qp.result import STOPPED, Result, joined, replaced, taken
 from .._smo.local import LocalVariables
 from .._smo.solver import Solver
 from .._smo.variables import Variables
 from .backend import FAILURES, Backend, Method, one_by_one
 from .monitor import Monitor
-from .slack import with_slack, without_slack
 
 # Past this C‖x‖², SMO is slow under the linear kernel unless the problem is small.
 _SLOW_PRODUCT = 1e4
-_LASSO_PASSES = 200  # after which a new step of the L1 problem gains more
+_SMO_ROWS_PER_FEATURE = 4  # with fewer in a small problem, Newton's Hessian costs more than K
+_MOST_LASSO_STEPS = 200  # after which a new step of the L1 problem gains more
 _HARMLESS_NOISE = 1e-4  # of the tolerance
 # Below this, asking how much memory is free takes longer than it is worth.
 _SMALL_CACHE_BYTES = 2**27
@@ -102,6 +101,7 @@ class _Memory:
     share: float  # of the cache's budget
     gram: GramMatrix | None
     solver: Solver | None = None
+    linear: LinearSolver | None = None
     small: LocalVariables | None = None
     large: LocalVariables | None = None
     stored: StoredMatrix | None = None  # the large variables' matrix, if it is of that kind
@@ -149,7 +149,7 @@ class LocalBackend(Backend):
 
     def release(self) -> None:
         memory = self._memory
-        memory.solver = memory.small = memory.large = memory.stored = None
+        memory.solver = memory.linear = memory.small = memory.large = memory.stored = None
         super().release()
 
     def forget_last_problem(self) -> None:
@@ -260,11 +260,11 @@ class LocalBackend(Backend):
         row_work = np.where(n <= self.most_small_rows, n * small_work, depth * dense_cost(terms))
         return _PROBLEM_WORK + n * (_VARIABLE_WORK + row_work)
 
-    def as_row(self, w: Array, is_dense: bool = False) -> Matrix:
+    def as_row(self, w: Array, may_be_dense: bool = False) -> Matrix:
         if self._columns is None:
-            return super().as_row(w, is_dense)
-        row = from_columns(csr(w[None]), self._columns, self._X.shape[1])
-        return row if self.is_sparse and not is_dense else row.toarray()
+            return super().as_row(w, may_be_dense)
+        row = sparse_row(w, self._columns, self._X.shape[1])
+        return row if self.is_sparse else row.toarray()
 
     def take(self, ids: Array) -> Any:
         return take(self._X, ids)
@@ -315,21 +315,24 @@ class LocalBackend(Backend):
     def _method_for(self, problem: Problem) -> Method:
         if problem.l1_start is not None:
             return partial(one_by_one, self._solve_l1)
+        if problem.intercept is not None:
+            return self._begin_with_weights
         is_linear = self.kernel.type.is_linear and self.options.method == "auto"
         is_linear = is_linear and problem.groups is None
-        limit = self.most_small_rows
-        may_be_small = len(problem.ends) > 1 or len(problem.ids) <= limit
-        if is_linear and problem.intercept is None and may_be_small and self._is_slow(problem):
-            limit = min(limit, max(self.options.sizes.ill_scaled_smo, self._n_terms))
+        limit, sizes = self.most_small_rows, self.options.sizes
+        if is_linear and (len(problem.ends) > 1 or len(problem.ids) <= limit):
+            if len(problem.ends) == 1:  # many share their kernel values
+                limit = min(limit, max(sizes.linear_smo, _SMO_ROWS_PER_FEATURE * self._X.shape[1]))
+            if self._is_slow(problem):
+                limit = min(limit, max(sizes.ill_scaled_smo, self._n_terms))
         if len(problem.ends) == 1:
             n_small = int(len(problem.ids) <= limit)
         elif 0 < (n_small := int(np.count_nonzero(problem.sizes <= limit))) < len(problem.ends):
             return partial(self._solve_apart, problem.sizes <= limit)
         if not is_linear:
             return self._solve_by_smo
-        if not n_small:
-            return partial(one_by_one, self._solve_linear)
-        return self._solve_small_linear if problem.intercept is None else self._solve_with_slack
+        is_wide = largest(problem.sizes) <= min(2 * self._n_terms, sizes.direct_linear_smo)
+        return self._begin_with_smo if n_small or is_wide else self._begin_with_weights
 
     def _is_slow(self, problem: Problem) -> bool:
         """Under the linear kernel, whether the rows are narrow and C‖x‖² is too large for SMO."""
@@ -345,7 +348,8 @@ class LocalBackend(Backend):
         results = [self._method_for(part)(part) for part in map(problem.take, groups)]
         return taken(joined(results), np.concatenate(groups).argsort())
 
-    def _solve_small_linear(self, problem: Problem) -> Result:
+    def _begin_with_smo(self, problem: Problem) -> Result:
+        """Under the linear kernel, where the other solver can go on if SMO fails."""
         result = self._solve_by_smo(problem)
         has_failed = result.reports.have(*FAILURES)
         if self._is_slow(problem):  # Σβx may cancel, and the other solver's w does not rest on it
@@ -353,21 +357,21 @@ class LocalBackend(Backend):
             has_failed |= is_noisy & (result.zero == 0) & ~result.reports.have(*STOPPED)
         return _mended(problem, result, has_failed, self._after_failure)
 
-    def _solve_linear(self, problem: Problem) -> Result:
-        """Begin with the solver that suits the shape, and go on with the other if it fails."""
-        n, sizes = len(problem.ids), self.options.sizes
-        if problem.intercept is not None:
-            return self._solve_by_weights(problem)
-        is_wide = n <= min(self._n_terms, 3 * sizes.linear_smo)
-        if is_wide or (n <= sizes.linear_smo and not self._is_slow(problem)):
-            result = self._solve_by_smo(problem)
-        else:
-            result = self._solve_by_weights(problem, persist=n > sizes.wide_linear_smo)
-            if result.report.status == "stalled":
-                resumed = problem._replace(start=result.beta)
-                result = self._hand_over(result, LocalBackend._solve_by_smo, resumed)
-        has_failed = result.report.method == "smo" and result.report.status in FAILURES
-        return self._after_failure(problem, result) if has_failed else result
+    def _begin_with_weights(self, problem: Problem) -> Result:
+        """By the linear solver, which may find that a method on the Gram matrix should go on."""
+
+        def go_on(one: Problem, first: Result) -> Result:
+            resumed = one._replace(start=first.beta)
+            if one.intercept is not None:
+                near = self._hand_over(first, LocalBackend._solve_in_span, resumed)
+                resumed = one._replace(start=near.beta)
+                return self._hand_over(near, LocalBackend._solve_by_weights, resumed)
+            result = self._hand_over(first, LocalBackend._solve_by_smo, resumed)
+            return self._after_failure(one, result) if result.report.status in FAILURES else result
+
+        may_yield = largest(problem.sizes) <= self.options.sizes.wide_linear_smo
+        result = self._solve_by_weights(problem, may_yield=may_yield)
+        return _mended(problem, result, result.reports.have("stalled"), go_on)
 
     def _after_failure(self, problem: Problem, result: Result) -> Result:
         """Solve one problem by its weight vector, after SMO could not."""
@@ -388,13 +392,28 @@ class LocalBackend(Backend):
         reports = Reports.of([result.report.after(before)])
         return result._replace(reports=reports, work=result.work + earlier.work)
 
-    def _solve_by_weights(self, problem: Problem, persist: bool = True) -> Result:
-        design, monitor = self._design(), self.monitor
+    def _solve_by_weights(self, problem: Problem, may_yield: bool = False) -> Result:
+        design, monitor, memory = self._design(), self.monitor, self._memory
+        memory.linear = memory.linear or LinearSolver(
+            design, self._squared_norms(), self.pool, problem.intercept is None
+        )
         limits = monitor.seconds_left(), monitor.observer
-        solver = LinearSolver(design, self._squared_norms(), self.pool, self.options, *limits)
-        with serial_blas:  # its vectors are as long as the rows, however few those are
-            result = solver.solve(problem, persist).as_result(self.options).without_noise(problem)
-        return result.unshifted(problem, np.array([dot(design.shift, result.weights[0])]))
+        result = memory.linear.solve(problem, self.options, *limits, may_yield).without_noise(
+            problem
+        )
+        if not design.squared_shift:
+            return result
+        return result.unshifted(problem, np.array([dot(design.shift, w) for w in result.weights]))
+
+    def _solve_in_span(self, problem: Problem) -> Result:
+        """One problem on few rows, in coordinates of their own. Only β carries over."""
+        rows = rows_in_span(self._design(), problem.ids, self.pool)
+        problem = problem._replace(ids=np.arange(len(rows)), intercept=0.0)
+        return self._on_rows(rows, self.options, self.monitor)._solve_by_weights(problem)
+
+    def _on_rows(self, rows: Matrix, options: Options, monitor: Monitor) -> LocalBackend:
+        """A backend for one step of this one's work, without an intercept."""
+        return LocalBackend(rows, self.kernel, options, monitor, intercept=0.0, pool=self.pool)
 
     def _solve_l1(self, problem: Problem) -> Result:
         assert problem.l1_start is not None
@@ -406,16 +425,14 @@ class LocalBackend(Backend):
             start = start[np.append(self._columns, -1)]
 
         def lasso(rows: Matrix, model: Problem, tol: float) -> Array:
-            options = self.options._replace(tol=tol, max_iter=_LASSO_PASSES, keeps_history=False)
-            backend = LocalBackend(
-                rows, self.kernel, options, monitor.unobserved(), intercept=0.0, pool=self.pool
+            options = self.options._replace(
+                tol=tol, max_iter=_MOST_LASSO_STEPS, keeps_history=False
             )
-            return backend.solve(model).beta
+            return self._on_rows(rows, options, monitor.unobserved()).solve(model).beta
 
         limits = Limits(self.options, monitor.seconds_left(), monitor.observer)
         with serial_blas:
-            found = solve_l1(design, self.pool, problem, start, self.options.tol, limits, lasso)
-        return found.as_result(self.options)
+            return solve_l1(design, self.pool, problem, start, self.options.tol, limits, lasso)
 
     def solve_jointly(
         self, ids: Array, labels: Array, bounds: Array, start: Array
@@ -429,32 +446,6 @@ class LocalBackend(Backend):
             )
         found.weights[:, -1] *= design.intercept
         return found
-
-    def _solve_with_slack(self, problem: Problem) -> Result:
-        """Small problems with a penalised intercept, which have the same number of rows."""
-        (solver, variables), observer = self._smo(0), self.monitor.observer
-        # These models count passes over the rows, and a pair step visits two of them.
-        pass_steps = (int(problem.ends[0]) + 1) // 2
-
-        def observe(report: Report) -> bool:
-            assert observer is not None
-            return observer(replace(report, iterations=-(-report.iterations // pass_steps)))
-
-        max_iter = min(max(self.options.max_iter * pass_steps, -1), sys.maxsize // 2)
-        options, seconds = self.options._replace(max_iter=max_iter), self.monitor.seconds_left()
-        found = solver.solve(
-            variables, with_slack(problem), options, seconds, observer and observe, False
-        )
-        result, is_doubtful = without_slack(problem, found, options, pass_steps)
-        ids = problem.ids[: problem.ends[0]]
-        for k, beta in enumerate(result.beta.reshape(len(problem.ends), -1)):
-            result.weights[k] = self.combine(ids, beta)
-
-        def go_on(one: Problem, first: Result) -> Result:
-            resumed = one._replace(start=first.beta)
-            return self._hand_over(first, LocalBackend._solve_by_weights, resumed)
-
-        return _mended(problem, result, is_doubtful, go_on)
 
 
 def _mended(

@@ -41,7 +41,9 @@ class OneVsOne(Problems):
         """Each row's bound when C is 1."""
         if self.y.ndim == 1:
             return self.weights * self.class_weights.take(self.y)
-        return self.weights * np.take_along_axis(self.class_weights, self.y, axis=1)
+        # NumPy's fancy indexing can crash where memory is short, and `take` cannot.
+        starts = np.arange(0, self.class_weights.size, self.class_weights.shape[1])
+        return self.weights * self.class_weights.take(self.y + starts[:, None])
 
     def terms(self, numbers: Array) -> Terms:
         ids, ends, signs = self.pairs.rows(numbers)

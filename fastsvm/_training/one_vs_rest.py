@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, Matrix, is_sparse
 from .._lazy import cached_property
 from .._qp.problem import Problem
 from .._qp.report import Report
@@ -36,14 +36,7 @@ class LinearProblems(Problems):
         return self.start[numbers.repeat(run_lengths(terms.ends)), terms.ids]
 
     def model(self, backend: Backend, fits: Fits, iterates: Fits | None) -> LinearModel:
-        # A sparse query then finds each feature's weights side by side.
-        coef, n = (
-            np.empty(
-                (len(fits.ends), fits.weights[0].size), order="F" if backend.is_sparse else "C"
-            ),
-            backend.n_rows,
-        )
-        np.concatenate(fits.weights.tolist(), out=coef)
+        coef, n = _coef(backend, fits.weights.tolist()), backend.n_rows
         iterate = None if iterates is None else _stacked(iterates, n)
         return LinearModel(coef, fits.bias, _stacked(fits, n), fits.is_zero, iterate)
 
@@ -103,9 +96,20 @@ def fit_crammer_singer(
     )
     if n_classes == 2:
         weights, beta = np.diff(weights, axis=0), np.diff(beta, axis=0)
-    coef = np.concatenate([backend.as_row(w[:-1], is_dense=True) for w in weights])
+    coef = _coef(backend, [backend.as_row(w[:-1], may_be_dense=True) for w in weights])
     dual = support, np.ascontiguousarray(beta)
     return LinearModel(coef, weights[:, -1].copy(), dual, np.array([is_zero]), None), report
+
+
+def _coef(backend: Backend, rows: list[Matrix]) -> Array:
+    """The rows as one array. A sparse query finds each feature's weights side by side in it."""
+    coef = np.zeros((len(rows), rows[0].shape[1]), order="F" if backend.is_sparse else "C")
+    for own, row in zip(coef, rows, strict=True):
+        if is_sparse(row):
+            own[row.indices] = row.data
+        else:
+            own[:] = row
+    return coef
 
 
 def _stacked(fits: Fits, n_rows: int) -> tuple[Array, Array]:

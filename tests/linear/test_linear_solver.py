@@ -1,16 +1,26 @@
 """The linear kernel with a free bias, by each of its methods."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from oracles import alpha_violation, dense, hinge_objective, kkt_violation, optimal_primal
+from oracles import (
+    alpha_violation,
+    dense,
+    hinge_objective,
+    kkt_violation,
+    linear_objective,
+    optimal_primal,
+)
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from synthetic import curve, sparse_classes, two_classes, zero_optimum
 
 import fastsvm
-from fastsvm import SVC, SVR, OneClassSVM
+from fastsvm import SVC, SVR, LinearSVC, OneClassSVM
+from fastsvm._training.local import LocalBackend
 
 SHAPES = {
     "tall": (lambda: two_classes(2000, 8), "newton"),
@@ -122,3 +132,29 @@ def test_empty_constant_and_repeated_columns(storage):
     X = np.c_[X, np.zeros(1200), np.full(1200, 7.0), X[:, 0]]
     w = fastsvm.solve(storage(X), y, tol=1e-8).weights
     assert_allclose(w, optimal_primal(X, y).w, atol=1e-5)  # Clarabel's accuracy
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+def test_few_long_rows_that_defeat_coordinate_descent_go_on_in_their_span(storage, loss):
+    rng = np.random.default_rng(0)
+    spectra, y = rng.normal(size=(60, 900)).cumsum(axis=1).cumsum(axis=1), np.arange(60) % 2
+    usual = LocalBackend._solve_in_span
+    with patch.object(LocalBackend, "_solve_in_span", autospec=True, side_effect=usual) as spy:
+        model = LinearSVC(loss=loss).fit(storage(spectra / 100), y)
+    assert spy.call_count == 1
+    assert kkt_violation(model, spectra / 100, y) <= model.tol
+
+
+def test_a_separable_hinge_goes_on_until_its_objective_is_within_tol():
+    X, y = sparse_classes(1500, 20_000, 0.002)
+    model = LinearSVC(loss="hinge", C=100).fit(10 * X, y)
+    assert linear_objective(model, 10 * X, y) <= (1 + model.tol) * model.report_.dual
+
+
+def test_near_copies_of_rows_do_not_slow_coordinate_descent():
+    X, y = sparse_classes(2000, 20_000, 0.002)
+    copies = X[:20].multiply(1 + 0.05 * np.cos(np.arange(20_000))[None])
+    model = LinearSVC(loss="hinge").fit(sp.vstack([X, copies]).tocsr(), np.append(y, y[:20]))
+    assert (model.report_.method, model.report_.status) == ("coordinate", "converged")
+    assert model.n_iter_ < 60

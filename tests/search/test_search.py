@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import sklearn
+from fastsvm._native.memory import spares
 from oracles import kkt_violation
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.exceptions import ConvergenceWarning
@@ -346,6 +347,7 @@ def test_a_finished_search_holds_no_stored_matrix():
     tracemalloc.start()
     try:
         search = SVCCV([1, 10], [0.01], cv=3).fit(X, y)
+        spares.clear()
         held, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -10,6 +10,7 @@ import tracemalloc
 import numpy as np
 import psutil
 import pytest
+from fastsvm._native.memory import spares
 from oracles import kkt_violation
 from sklearn.exceptions import ConvergenceWarning
 from synthetic import ESTIMATORS, data_for, many_classes, scores, sparse_classes, two_classes
@@ -150,6 +151,17 @@ def test_ctrl_c_ends_a_fit_and_its_threads(model, n_classes):
     assert not hasattr(model, "report_")
 
 
+@pytest.mark.parametrize(
+    "form", [{"loss": "hinge"}, {"penalty": "l1"}, {"multi_class": "crammer_singer"}], ids=str
+)
+def test_ctrl_c_ends_a_linear_fit(form):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(6000, 1500)).cumsum(axis=1), rng.integers(12, size=6000)
+    model = LinearSVC(C=1e4, max_iter=-1, **form)
+    interrupt(lambda: model.fit(X, y))
+    assert not hasattr(model, "report_")
+
+
 def test_ctrl_c_ends_a_prediction():
     X, y = endless(n=10_000)
     model = SVC(kernel="laplacian", gamma=3.0).fit(X, y)
@@ -164,11 +176,19 @@ def test_interrupted_fits_leak_no_memory():
     try:
         interrupt(lambda: SVC(C=1e7).fit(X, y))
         gc.collect()
+        spares.clear()
         left, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert peak > 8e6
     assert left < 0.01 * peak
+
+
+def test_freed_buffers_are_kept_for_the_next_fit_within_a_limit():
+    spares.clear()
+    for n in range(2000, 8000, 1000):
+        SVC(n_jobs=2).fit(*two_classes(n, 300))
+        assert 0 < sum(each.nbytes for each in spares) <= 64 << 20
 
 
 def test_a_long_level_violation_is_not_taken_for_a_stall():

@@ -145,10 +145,11 @@ def test_a_linear_model_of_many_classes_is_pickled_without_its_weight_vectors():
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-def test_small_linear_estimators_share_one_matrix(loss):
-    model = LinearSVC(loss=loss, class_weight={0: 3}, intercept_scaling=2).fit(X, y, WEIGHTS)
-    assert model.report_.method == "smo"
-    assert model.report_.kernel_values <= len(X) ** 2
+def test_a_batch_of_classes_against_the_rest_is_each_class_alone(loss):
+    model = LinearSVC(loss=loss, intercept_scaling=2).fit(X, y, WEIGHTS)
+    for label in model.classes_[[0, -1]]:
+        alone = LinearSVC(loss=loss, intercept_scaling=2).fit(X, y == label, WEIGHTS)
+        np.testing.assert_allclose(model.coef_[model.classes_ == label], alone.coef_, atol=1e-3)
     assert kkt_violation(model, X, y, WEIGHTS) <= model.tol
 
 
