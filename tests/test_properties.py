@@ -329,6 +329,14 @@ def test_convergence_allows_for_the_rounding_of_a_sum_taken_class_by_class():
     assert np.abs(fit(case.model, case.X, case.y, case.weights)[0].dual_coef_).sum() > 1e12
 
 
+def test_smo_does_not_inherit_the_rounding_of_a_start_that_is_far_too_large():
+    rng = np.random.default_rng(3275)
+    with as_if_large():
+        check_promise(
+            make_case(lambda each: each[int(rng.integers(len(each)))], kernels=["linear"])
+        )
+
+
 @pytest.mark.parametrize("seed", [19321, 21037, 21542, 24117, 28236])
 def test_cases_that_long_runs_have_found(seed):
     """Outliers that hid a real w, an error bound of 0 · ∞, and ν-SVR whose α and α* cancel."""

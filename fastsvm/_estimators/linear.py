@@ -227,8 +227,8 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         is_l1 = self.penalty == "l1" and self.multi_class == "ovr"
         if is_l1 and (self.loss == "hinge" or self.dual not in ("auto", False)):
             raise ValueError(
-                f"Unsupported set of arguments: loss={self.loss!r} and dual={self.dual!r}. "
-                "penalty='l1' needs loss='squared_hinge', and dual=False or 'auto'."
+                f"Unsupported set of arguments: penalty='l1', loss={self.loss!r} and "
+                f"dual={self.dual!r}. L1 needs loss='squared_hinge', and dual=False or 'auto'."
             )
 
     def _l1_start(self, X: Matrix, classes: Array) -> Array:

@@ -25,7 +25,10 @@ from .limits import Limits
 
 # The working set has the features in use, and as many violators again, or at least this many.
 _LEAST_NEW = 100
-_STEP_REDUCTION = 0.1  # of the violation: each lasso is only a model of the objective
+# Each lasso is only a model of the objective, so it aims for a share of the violation. Under a large
+# C one row can make that huge while the penalty is still unresolved, so it aims lower each time too,
+# down to a share of `tol`.
+_STEP_REDUCTION, _TIGHTENING, _LAST_AIM = 0.1, 0.5, 0.2
 _LASSO_PASSES = 40  # over its rows, that a typical one takes with their transposition
 _MAX_IDLE_STEPS = 6  # without progress, after which rounding is the cause
 _LEAST_GAIN = 1e-7  # of the objective, which counts as progress
@@ -50,7 +53,7 @@ def solve_l1(
     assert problem.diagonal is not None
     used, first_work = (problem.low < problem.high).nonzero()[0], pool.work
     ids, y, costs, w = problem.ids[used], problem.target[used], 1 / problem.diagonal[used], start
-    n_idle, least, lowest = 0, math.inf, math.inf
+    n_idle, least, lowest, aim = 0, math.inf, math.inf, math.inf
     while True:
         slacks = 1 - y * design.multiply(ids, w, pool) if w.any() else np.ones(len(ids))
         losses = np.maximum(slacks, 0)
@@ -89,7 +92,8 @@ def solve_l1(
             target = pull[columns] + compact @ (now @ compact)
             box = np.full(len(columns), 2 * primal)  # no optimum's ‖w‖₁ is above the objective
             model = Problem(numbers, one_run(numbers), target, -box, box, 1.0, now, intercept=0.0)
-            step[columns] += lasso(compact, model, max(_STEP_REDUCTION * violation, 0.2 * tol))
+            aim = max(min(_STEP_REDUCTION * violation, _TIGHTENING * aim), _LAST_AIM * tol)
+            step[columns] += lasso(compact, model, aim)
         moves = y * design.multiply(ids, step, pool)
         w = w + _step_length(w[columns], step[columns], slacks, moves, costs) * step
 

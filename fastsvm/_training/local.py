@@ -361,7 +361,8 @@ class LocalBackend(Backend):
         """By the linear solver, which may find that a method on the Gram matrix should go on."""
 
         def go_on(one: Problem, first: Result) -> Result:
-            resumed = one._replace(start=first.beta)
+            # A start that is worse than zero may be so large that its rounding outweighs the optimum.
+            resumed = one._replace(start=first.beta) if first.report.dual > 0 else one
             if one.intercept is not None:
                 near = self._hand_over(first, LocalBackend._solve_in_span, resumed)
                 resumed = one._replace(start=near.beta)
