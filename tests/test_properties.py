@@ -49,16 +49,17 @@ LINEAR_FORMS = [{}, {"penalty": "l1", "loss": "squared_hinge"}, {"multi_class": 
 LOW_SIZES = Sizes(
     exact=0, smo_subsample=16, newton_subsample=2, rows_per_feature=0, guessed_support=8,
     linear_smo=0, direct_linear_smo=0, wide_linear_smo=50, small=0, small_wide=0,
+    stored_matrix=30,
 )  # fmt: skip
 
 
 @contextmanager
 def as_if_large(is_large=True):
     usual = BaseSVM._options
-    sizes, least_support = (LOW_SIZES, 0) if is_large else (Sizes(), predictor.FLOAT32_SUPPORT)
+    sizes, least_work = (LOW_SIZES, (0, 0)) if is_large else (Sizes(), predictor.FLOAT32_WORK)
     with (
         patch.object(BaseSVM, "_options", lambda self: usual(self)._replace(sizes=sizes)),
-        patch.object(predictor, "FLOAT32_SUPPORT", least_support),
+        patch.object(predictor, "FLOAT32_WORK", least_work),
     ):
         yield
 

@@ -8,14 +8,12 @@ in the same order, so the budget never changes a bit of the result.
 cimport cython
 from cython.operator cimport predecrement
 
-import numpy as np
-
 from .._native.loops cimport Tile, at, count_of, get, loops, prefetch, put, round_up
-from .._native.memory cimport address
+from .._native.memory cimport Buffer
 from .products cimport MIRRORED_ROWS, storing_tile
 
-# Slabs double between these sizes. NumPy asks for huge pages from 4 MB, which spares most faults.
-cdef Index FIRST_SLAB = 4 << 20, LARGEST_SLAB = 32 << 20
+# Slabs double between these sizes, all of which a later fit can take over.
+cdef Index FIRST_SLAB = 4 << 20, LARGEST_SLAB = 16 << 20
 
 
 @cython.final
@@ -268,17 +266,17 @@ cdef class ColumnCache:
     cdef int _add_slab(self) except -1 with gil:
         cdef Index size = min(max(self.bytes_held, FIRST_SLAB), LARGEST_SLAB, self.budget - self.bytes_held)
         cdef Index n_pages = size // self.page_bytes, page
+        cdef Buffer slab = Buffer(False)
         try:
-            slab = np.empty(n_pages * self.page_bytes + 64, np.uint8)
+            slab.reserve(n_pages * self.page_bytes)
         except MemoryError:  # a smaller cache only costs time
             self.budget = self.bytes_held
             return 0
         self.slabs.append(slab)
         self.bytes_held += n_pages * self.page_bytes
         self.free_pages.reserve(2 * self.bytes_held // self.page_bytes)
-        cdef char* start = <char*>round_up(<Index>address(slab), 64)
         for page in range(n_pages - 1, -1, -1):
-            self.free_pages.push_back(start + page * self.page_bytes)
+            self.free_pages.push_back(slab.data + page * self.page_bytes)
         return 0
 
 

@@ -4,7 +4,7 @@ from libc.string cimport memset
 
 import numpy as np
 
-from .._native.loops cimport EXP_ABS, EXP_DOT, EXP_SQUARE, Tile, at, count_of, loops
+from .._native.loops cimport EXP_ABS, EXP_DOT, EXP_SQUARE, SUMMED_FEATURES, Tile, at, count_of, loops
 from .._native.memory cimport address, doubles, reals
 from .._native.pool cimport ThreadPool
 
@@ -28,6 +28,7 @@ cdef class DenseRows(FeatureRows):
         self.float32_data = <float*>address(self.float32_values) if keeps_float32 else NULL
         self.source_is_double = X.itemsize == 8
         self.no_shift.resize(d)
+        self.typical_terms = self.n_terms(0)
         self.task_rows = 192 if d <= 32 else 48 if d <= 2048 else 12
         for r in range(self.task_rows):
             self.consecutive.push_back(r)
@@ -52,6 +53,9 @@ cdef class DenseRows(FeatureRows):
             <const double*>self.no_shift.data() if raw else self.shift,
             1 if raw else self.scale, self.n_features, self.manhattan, out,
         )
+
+    cdef Index n_terms(self, Index row) noexcept nogil:
+        return min(self.n_features, SUMMED_FEATURES + count_of(self.n_features, SUMMED_FEATURES))
 
     cdef Index lane_width(self, bint is_float64) noexcept nogil:
         return loops(is_float64).dense_width

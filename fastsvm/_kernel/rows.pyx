@@ -135,8 +135,7 @@ cdef class FeatureRows(Rows):
         return 0
 
     cdef Index n_terms(self, Index row) noexcept nogil:
-        """The most terms in the sum behind one of this row's kernel values."""
-        return self.n_features
+        """The most additions that a term goes through in the sum behind one of this row's kernel values."""
 
     cdef void describe(self, Lanes lanes, Tile* tile, char* row_offsets) noexcept nogil:
         self.write_offsets(tile.ids, tile.n_rows, lanes.is_float64, row_offsets)

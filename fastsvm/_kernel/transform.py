@@ -15,6 +15,7 @@ from .rows import FeatureRows
 from .sparse import SparseRows
 
 _SAMPLE_ROWS = 31
+_DISTANT = 4  # times the rows' spread, from which a median is worth subtracting from sparse rows
 # Up to this many features, a dense panel of them all is cheaper than keeping an index as well.
 _FEW_FEATURES = 1024
 # Past this share of rows, a feature costs less in the panel than in the inverted index.
@@ -96,7 +97,7 @@ def plan_transform(
         return sparse if 1.5 * sparse.cost < cost and not far else plain
 
     shares = column_counts(X) / n if shares is None else shares
-    shift = distant_medians(X, shares) if shifts else np.zeros(d)
+    shift = distant_medians(X) if shifts else np.zeros(d)
     return _sparse_transform(kernel, shift, scale, shares)
 
 
@@ -123,7 +124,7 @@ def dense_cost(n_terms: float) -> float:
 def _sparse_transform(
     kernel: Kernel, shift: Array, scale: float, shares: Array
 ) -> FeatureTransform:
-    seen = np.flatnonzero(shares)
+    seen = (shares > 0).nonzero()[0]
     share = shares[seen]
     common = share >= (0 if len(seen) <= _FEW_FEATURES else _COMMON_SHARE)
     common[: 0 if common.any() else 1] = True  # unseen features become zeros in the first place
@@ -137,11 +138,15 @@ def _sparse_transform(
     )
 
 
+def _sampled(n: int) -> slice:
+    count = min(max(n // 32, 7) | 1, _SAMPLE_ROWS)
+    step = max(1, n // count)
+    return slice(0, step * count, step)
+
+
 def sample_rows(X: Matrix) -> Array:
     """A few evenly spaced rows, as a dense float64 array."""
-    count = min(max(X.shape[0] // 32, 7) | 1, _SAMPLE_ROWS)
-    sample = X[:: max(1, X.shape[0] // count)][:count]
-    return np.asarray(dense(sample), np.float64)
+    return np.asarray(dense(X[_sampled(X.shape[0])]), np.float64)
 
 
 def column_counts(X: Matrix) -> Array:
@@ -152,25 +157,30 @@ def column_counts(X: Matrix) -> Array:
     return counts
 
 
-def distant_medians(X: Matrix, shares: Array) -> Array:
+def distant_medians(X: Matrix) -> Array:
     """For sparse rows: the medians of the mostly filled columns that lie far from zero."""
-    shift = np.zeros(X.shape[1])
-    filled = np.flatnonzero(shares > 0.5)
-    if len(filled):
-        rows = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)]
-        middle = np.zeros(X.shape[1])
-        middle[filled] = median(sample_rows(rows[:, filled]))
-        # A shift copies the rows, so it must be one that dwarfs their spread about it.
-        spread = math.sqrt(
-            np.median(np.ravel(subtract_from_rows(rows, middle).power(2).sum(axis=1)))
-        )
-        shift[filled] = middle[filled] * (np.abs(middle[filled]) > 4 * spread)
+    shift, chosen = np.zeros(X.shape[1]), _sampled(X.shape[0])
+    starts, ends = X.indptr[:-1][chosen].tolist(), X.indptr[1:][chosen].tolist()
+    entries, n = np.concatenate(list(map(np.arange, starts, ends))), len(starts)
+    columns, values = X.indices.take(entries), X.data.take(entries).astype(np.float64)
+    ordered = np.sort(columns)
+    if not len(filled := ordered[n // 2 :][ordered[n // 2 :] == ordered[: -(n // 2) or None]]):
+        return shift
+    filled = filled[np.append(True, filled[1:] != filled[:-1])]
+    rows, places = np.arange(n).repeat(np.subtract(ends, starts)), filled.searchsorted(columns)
+    is_filled, sample = filled.take(places, mode="clip") == columns, np.zeros((n, len(filled)))
+    sample.put((rows * len(filled) + places)[is_filled], values[is_filled])
+    middle = median(sample)
+    with np.errstate(over="ignore"):
+        squares = np.bincount(rows, (values * ~is_filled) ** 2, n) + ((sample - middle) ** 2).sum(1)
+    # A shift copies the rows, so it must be one that dwarfs their spread about it.
+    shift[filled] = middle * (np.abs(middle) > _DISTANT * math.sqrt(np.sort(squares)[n // 2]))
     return shift
 
 
 def subtract_from_rows(X: Matrix, shift: Array) -> Matrix:
     """X - shift for canonical CSR rows and a shift that is mostly zeros."""
-    columns = np.flatnonzero(shift).astype(np.int32)
+    columns = (shift != 0).nonzero()[0].astype(np.int32)  # a mask is several times quicker to scan
     if len(columns) == 0:
         return X
     n = X.shape[0]

@@ -37,7 +37,7 @@ cdef class Iterate:
     cdef double softness, bound
     cdef double typical_norm, largest_norm, scale
     cdef double floor  # the least violation that the methods reach reliably
-    cdef vector[double] z, combined, w
+    cdef vector[double] z, combined, w, zeros
     cdef double* spare  # the residuals before `refresh`
     cdef Measures measures
     cdef bint is_measured

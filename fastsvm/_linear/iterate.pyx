@@ -10,6 +10,7 @@ from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport nth_element
 
+from .._native.loops cimport loops
 from .._native.memory cimport doubles
 from .._qp.feasibility cimport restore_sum
 from .._qp.optimality cimport best_beta, measure_point
@@ -34,6 +35,7 @@ cdef class Iterate:
         self.has_equality, self.width = has_equality, design.n_features + (not has_equality)
         self.z.resize(design.n_features + 1)
         self.combined.resize(design.n_features + 1)
+        self.zeros.resize(design.n_features + 1)
 
     cdef int load(self, const Index* ids, Point problem, const double* start) except -1 nogil:
         cdef Index n = problem.n, count = 0, k
@@ -171,16 +173,13 @@ cdef class Iterate:
 
     cdef double squared_norm(self) noexcept nogil:
         """Of Σβx."""
-        return _squares(self.combined.data(), self.width)
+        return _squared_distance(self.combined.data(), self.zeros.data(), self.width)
 
     cdef int progress(self, Progress* out) except -1 nogil:
         """As the residuals of z show it. They become those of β as the two agree."""
-        cdef double apart = 0
-        cdef Index k
+        cdef double apart = _squared_distance(self.z.data(), self.combined.data(), self.width)
         if not self.is_measured:
             measure_point(&self.point, 0, self.pool, &self.measures)
-        for k in range(self.width):
-            apart += (self.z[k] - self.combined[k]) ** 2
         self.is_measured, out.violation, out.gap = True, self.measures.violation, self.measures.gap + 0.5 * apart
         out.dual = self.measures.linear - 0.5 * (self.squared_norm() + self.measures.soft)
         return 0
@@ -221,7 +220,8 @@ cdef class Iterate:
             norm = self.squared_norms[self.ids[k]]
             size += point.beta[k] ** 2 * (norm + added)
             reach = max(reach, norm * (fabs(fabs(point.residual[k]) - point.epsilon) <= band))
-        return NOISE * (sqrt(size) + sqrt(_squares(self.z.data(), self.design.n_features))) * sqrt(reach + constant)
+        size = sqrt(size) + sqrt(_squared_distance(self.z.data(), self.zeros.data(), self.design.n_features))
+        return NOISE * size * sqrt(reach + constant)
 
     cdef void _own_scale(self, double violation, double tol, double n_deviations, Verdict* out) noexcept nogil:
         """Set the tolerance in the scale of the scores, and their rounding error if they show that w = 0."""
@@ -254,9 +254,5 @@ cdef inline double _softened_target(const Point* point, Index k) noexcept nogil:
     return point.target[k] - (point.diagonal[k] * point.beta[k] if point.diagonal else 0)
 
 
-cdef double _squares(const double* values, Index n) noexcept nogil:
-    cdef double total = 0
-    cdef Index k
-    for k in range(n):
-        total += values[k] * values[k]
-    return total
+cdef double _squared_distance(const double* a, const double* b, Index n) noexcept nogil:
+    return loops(True).convert(a, True, b, 1, n, False, NULL)

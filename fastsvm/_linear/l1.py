@@ -25,9 +25,9 @@ from .limits import Limits
 
 # The working set has the features in use, and as many violators again, or at least this many.
 _LEAST_NEW = 100
-# Each lasso is only a model of the objective, so it aims for a share of the violation. Under a large
-# C one row can make that huge while the penalty is still unresolved, so it aims lower each time too,
-# down to a share of `tol`.
+# Each lasso is only a model of the objective, so it aims for a share of the violation. Under a
+# large C one row can make that huge while the penalty is unresolved, so it aims lower each time
+# too, down to a share of `tol`.
 _STEP_REDUCTION, _TIGHTENING, _LAST_AIM = 0.1, 0.5, 0.2
 _LASSO_PASSES = 40  # over its rows, that a typical one takes with their transposition
 _MAX_IDLE_STEPS = 6  # without progress, after which rounding is the cause

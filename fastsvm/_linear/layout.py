@@ -8,7 +8,7 @@ import numpy as np
 from .._arrays import Array, Matrix, csr, is_sparse, scatter
 from .._kernel.compression import compress
 from .._kernel.dense import median
-from .._kernel.transform import column_counts, distant_medians, sample_rows, subtract_from_rows
+from .._kernel.transform import distant_medians, sample_rows, subtract_from_rows
 from .._native.pool import ThreadPool
 from .dense import DenseDesign
 from .design import Design
@@ -29,11 +29,10 @@ def compressed_if_sparse(X: Matrix, pool: ThreadPool) -> Matrix:
 
 def design_rows(X: Matrix, intercept: float | None = None, centre: bool = True) -> Design:
     """Rows for the linear solver. Without an `intercept`, the free bias absorbs a shift."""
-    n, d = X.shape
     centre, constant = centre and intercept is None, 1.0 if intercept is None else intercept
     if not centre:
-        return shifted_design(X, np.zeros(d), constant)
-    shift = distant_medians(X, column_counts(X) / n) if is_sparse(X) else median(sample_rows(X))
+        return shifted_design(X, np.zeros(X.shape[1]), constant)
+    shift = distant_medians(X) if is_sparse(X) else median(sample_rows(X))
     return shifted_design(X, shift, constant)
 
 

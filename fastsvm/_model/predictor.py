@@ -22,8 +22,9 @@ from .model import Model, linear_coefficients, pair_outputs
 from .pairwise import couple, sure_winners, tally
 from .sparse_scores import sparse_products
 
-# With fewer support vectors, a pass in float32 saves less than checking its errors costs.
-FLOAT32_SUPPORT = 1000
+# Nominal nanoseconds of a row and of a batch, below which a pass in float32 saves less than checking
+# its errors costs.
+FLOAT32_WORK = 100, 30_000
 # If a typical row's error may pass this share of the margin, most rows would need float64 too.
 _USEFUL_ERROR = 0.4
 _PRODUCT_COST = 3  # of a term in a product with w, over one in a tile
@@ -180,7 +181,8 @@ class _TileScorer:
         ids = np.arange(vectors.shape[0])
         self._float64 = _expansion(model, self._vectors, ids, True)
         self._float32 = None
-        if len(ids) > FLOAT32_SUPPORT and self._vectors.has_float32:
+        self._work = len(ids) * self._vectors.cost
+        if self._work > FLOAT32_WORK[0] and self._vectors.has_float32:
             # Each score's Σ |coefficient| · size, which a row's error factor turns into its bound.
             terms = np.abs(dense(model.dual_coef))
             sizes = linear_coefficients(
@@ -198,7 +200,7 @@ class _TileScorer:
     def winners(self, X: Matrix, pool: ThreadPool) -> Array:
         """The class numbers that the float64 scores give."""
         queries = self._pack(X, pool)
-        if self._float32 is None:
+        if self._float32 is None or queries.n_rows * self._work < FLOAT32_WORK[1]:
             return winners(self._scores(queries, None, pool), self._n_classes)
         scores = self._float32.evaluate(queries, None, pool)
         scores += self._intercept

@@ -23,6 +23,8 @@ enum Form {
 constexpr Index MAX_SPARSE_ROWS = 128; // streamed in one tile
 // A row's running sum moves to double after this many lanes, which bounds its rounding error.
 constexpr Index SUMMED_LANES = 512;
+// A longer dense row is summed in parts of this many features, for the same reason.
+constexpr Index SUMMED_FEATURES = 48;
 
 // Kernel values between streamed rows, taken a few at a time, and rows packed across vector lanes.
 struct Tile {

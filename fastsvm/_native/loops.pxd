@@ -7,7 +7,7 @@ cdef extern from "loops.h" namespace "fastsvm" nogil:
     cdef enum Form:
         DOT, POWER, TANH, EXP_DOT, EXP_SQUARE, EXP_ABS, EXP_OVERLAP
 
-    const Index MAX_SPARSE_ROWS, SUMMED_LANES
+    const Index MAX_SPARSE_ROWS, SUMMED_LANES, SUMMED_FEATURES
 
     cdef struct Tile:
         Form form

@@ -10,6 +10,7 @@ cdef class Buffer:
     cdef object array
     cdef char* data
     cdef Index capacity
+    cdef bint may_grow
 
     cdef char* reserve(self, Index n_bytes) except NULL nogil
     cdef char* _allocate_large(self, Index n_bytes) except NULL with gil

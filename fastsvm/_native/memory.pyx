@@ -36,6 +36,9 @@ spares = []  # the oldest first
 cdef class Buffer:
     """Aligned memory that only grows. Growing discards the contents."""
 
+    def __cinit__(self, bint may_grow=True):
+        self.may_grow = may_grow
+
     def __dealloc__(self):
         free(self.allocation)
         _keep_spare(self.array)
@@ -52,7 +55,7 @@ cdef class Buffer:
         self.allocation = NULL
         self.data = NULL
         # Room to spare saves growing again, but would hide overruns from AddressSanitizer.
-        self.capacity = n_bytes if IS_SANITIZED else n_bytes + n_bytes // 2
+        self.capacity = n_bytes + (n_bytes // 2 if self.may_grow and not IS_SANITIZED else 0)
         if n_bytes < HUGE_PAGE // 2 or IS_SANITIZED:
             start = <char*>malloc(self.capacity + CACHE_LINE)
             self.allocation = start

@@ -102,6 +102,9 @@ INLINE void keep_in_register([[maybe_unused]] Integers& v) {
 #endif
 }
 
+// Stops the compiler from holding an array in registers that the loop after it needs.
+template <class Array> INLINE void keep_in_memory(Array& values) { __asm__("" : "+m"(values)); }
+
 template <class T> constexpr Word<T> SIGN_BIT = Word<T>(1) << (8 * sizeof(T) - 1);
 template <class T> INLINE Vec<T> magnitude(Vec<T> v) { return Vec<T>(Bits<T>(v) & ~SIGN_BIT<T>); }
 

@@ -100,11 +100,25 @@ INLINE void dense_strip(const Tile& tile, Index row, Index first, Index last) {
         if (F == EXP_DOT && tile.partial) {
             UNROLL for (int r = 0; r < ROWS; r++) add_partial<T>(tile, s[r], row + r, lane);
         }
-        _Pragma("GCC unroll 2") for (Index k = 0; k < tile.n_features; k++) {
-            Vec<T> z[DENSE_VECTORS];
-            UNROLL for (int v = 0; v < DENSE_VECTORS; v++) z[v] = load(panel + k * PANEL + v * W);
-            UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < DENSE_VECTORS; v++)
-                s[r][v] = add_term<T, F>(splat(rows[r][k]), z[v], s[r][v]);
+        const bool is_long = tile.n_features > SUMMED_FEATURES;
+        for (Index start = 0; start < tile.n_features; start += SUMMED_FEATURES) {
+            T earlier[ROWS][PANEL];
+            if (is_long) {
+                UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < DENSE_VECTORS; v++)
+                    store(earlier[r] + v * W, s[r][v]), s[r][v] = Vec<T>{};
+                keep_in_memory(earlier);
+            }
+            const Index end = smaller(start + SUMMED_FEATURES, tile.n_features);
+            _Pragma("GCC unroll 2") for (Index k = start; k < end; k++) {
+                Vec<T> z[DENSE_VECTORS];
+                UNROLL for (int v = 0; v < DENSE_VECTORS; v++) z[v] = load(panel + k * PANEL + v * W);
+                UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < DENSE_VECTORS; v++)
+                    s[r][v] = add_term<T, F>(splat(rows[r][k]), z[v], s[r][v]);
+            }
+            if (is_long) {
+                UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < DENSE_VECTORS; v++)
+                    s[r][v] += load(earlier[r] + v * W);
+            }
         }
         UNROLL for (int r = 0; r < ROWS; r++) deliver<T, F, SUM>(tile, s[r], row + r, lane, sums[r]);
     }

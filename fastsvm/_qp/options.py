@@ -33,12 +33,14 @@ class Sizes(NamedTuple):
     direct_linear_smo: int = 3000
     wide_linear_smo: int = 50_000
     # Up to here a problem is one working set, with its whole matrix in float64. So it is up to the
-    # second if it has more features than rows, and up to the third if many problems share its rows.
-    small: int = 256
-    small_wide: int = 1000
+    # second if its rows are long, and up to the third if many problems share its rows.
+    small: int = 512
+    small_wide: int = 1500
     small_shared: int = 2048
-    # From here, a search may store the whole kernel matrix.
+    # From the first, a search may store the whole kernel matrix. So may one problem up to the second,
+    # which fits in scikit-learn's default cache.
     stored_matrix: int = 400
+    stored_alone: int = 7000
 
 
 class Options(NamedTuple):
@@ -60,14 +62,8 @@ class Options(NamedTuple):
 
     def rough(self) -> Options:
         """The options for a solution that only guides a choice, or calibrates one."""
-        sizes = self.sizes._replace(small=self.most_small_rows)  # the same problems stay small
         tol = max(self.tol, _ROUGH_TOL)
-        return self._replace(tol=tol, sizes=sizes, polishes=False, verifies=False, is_rough=True)
-
-    @property
-    def most_small_rows(self) -> int:
-        """The largest problem of narrow rows that is solved as one working set."""
-        return max(self.sizes.small, self.sizes.exact if self.polishes else 0)
+        return self._replace(tol=tol, polishes=False, verifies=False, is_rough=True)
 
     @property
     def n_deviations(self) -> float:

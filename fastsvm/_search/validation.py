@@ -25,7 +25,7 @@ from .._training.local import LocalBackend
 from .._training.pairs import Pairs
 from .._training.problems import Problems
 from .._training.scheduling import Job, batches
-from .storage import suits_storing
+from .._training.storage import suits_storing
 from .task import Folds
 from .trials import Solved, Trials
 

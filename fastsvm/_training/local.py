@@ -39,10 +39,13 @@ from .._smo.solver import Solver
 from .._smo.variables import Variables
 from .backend import FAILURES, Backend, Method, one_by_one
 from .monitor import Monitor
+from .storage import suits_storing
 
 # Past this C‖x‖², SMO is slow under the linear kernel unless the problem is small.
 _SLOW_PRODUCT = 1e4
 _SMO_ROWS_PER_FEATURE = 4  # with fewer in a small problem, Newton's Hessian costs more than K
+_ROWS_PER_TERM = 12  # up to which storing all of K in float64 costs less than SMO's rounds
+_TEXT_COLUMNS = 1000  # from which coordinate descent is the quickest for short sparse rows
 _MOST_LASSO_STEPS = 200  # after which a new step of the L1 problem gains more
 _HARMLESS_NOISE = 1e-4  # of the tolerance
 # Below this, asking how much memory is free takes longer than it is worth.
@@ -204,8 +207,8 @@ class LocalBackend(Backend):
     @property
     def most_small_rows(self) -> float:
         """The largest problem that is solved as one working set."""
-        options = self.options
-        return max(options.most_small_rows, min(self._n_terms, options.sizes.small_wide))
+        sizes, per_term = self.options.sizes, 1 if self.kernel.type.is_linear else _ROWS_PER_TERM
+        return max(sizes.small, min(per_term * self._n_terms, sizes.small_wide))
 
     def share_matrix(
         self,
@@ -322,17 +325,27 @@ class LocalBackend(Backend):
         limit, sizes = self.most_small_rows, self.options.sizes
         if is_linear and (len(problem.ends) > 1 or len(problem.ids) <= limit):
             if len(problem.ends) == 1:  # many share their kernel values
-                limit = min(limit, max(sizes.linear_smo, _SMO_ROWS_PER_FEATURE * self._X.shape[1]))
-            if self._is_slow(problem):
+                d = self._X.shape[1] if self._X.shape[1] < _TEXT_COLUMNS else 0
+                limit = min(limit, max(sizes.linear_smo, _SMO_ROWS_PER_FEATURE * d, self._n_terms))
+            if problem.sizes.min() <= limit and self._is_slow(problem):
                 limit = min(limit, max(sizes.ill_scaled_smo, self._n_terms))
         if len(problem.ends) == 1:
             n_small = int(len(problem.ids) <= limit)
         elif 0 < (n_small := int(np.count_nonzero(problem.sizes <= limit))) < len(problem.ends):
             return partial(self._solve_apart, problem.sizes <= limit)
         if not is_linear:
-            return self._solve_by_smo
+            return self._solve_by_smo if n_small else self._solve_large
         is_wide = largest(problem.sizes) <= min(2 * self._n_terms, sizes.direct_linear_smo)
         return self._begin_with_smo if n_small or is_wide else self._begin_with_weights
+
+    def _solve_large(self, problem: Problem) -> Result:
+        """By SMO, on the whole kernel matrix if it is costly and most of it will be needed."""
+        n, options = len(problem.ids), self.options
+        is_cold = len(problem.ends) == 1 and problem.start is None and options.verifies
+        may_store = is_cold and n <= options.sizes.stored_alone and self.packed().rows.worth_caching
+        if may_store and suits_storing(self, lambda: problem, n, 1):
+            return self.variant(options._replace(stores_matrix=True))._solve_by_smo(problem)
+        return self._solve_by_smo(problem)
 
     def _is_slow(self, problem: Problem) -> bool:
         """Under the linear kernel, whether the rows are narrow and C‖x‖² is too large for SMO."""
@@ -361,7 +374,7 @@ class LocalBackend(Backend):
         """By the linear solver, which may find that a method on the Gram matrix should go on."""
 
         def go_on(one: Problem, first: Result) -> Result:
-            # A start that is worse than zero may be so large that its rounding outweighs the optimum.
+            # A start that is worse than zero may be so large that its rounding outweighs β.
             resumed = one._replace(start=first.beta) if first.report.dual > 0 else one
             if one.intercept is not None:
                 near = self._hand_over(first, LocalBackend._solve_in_span, resumed)

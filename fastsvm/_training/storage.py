@@ -1,4 +1,4 @@
-"""Decides whether a series of problems on the same rows should store their whole kernel matrix."""
+"""Decides whether one or more problems on the same rows should store their whole kernel matrix."""
 
 from collections.abc import Callable
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from .._qp.problem import Problem
 from .._qp.subsample import ONE_IN, subsample_of
-from .._training.backend import Backend
+from .backend import Backend
 
 _MAX_ROWS = 16_384  # a gigabyte
 # Nominal nanoseconds for each value: to make room for it and mirror it, and to read it.
 _STORING, _READING = 0.8, 0.4
 _CACHED_READING = 2.0  # at most, since a costlier value is cached
+_MOST_SHARE = 0.7  # of support vectors that storing may need, for the subsample to be worth asking
 
 
 def suits_storing(backend: Backend, build: Callable[[], Problem], n: int, n_problems: int) -> bool:
@@ -26,7 +27,7 @@ def suits_storing(backend: Backend, build: Callable[[], Problem], n: int, n_prob
     # and larger penalties need about half as many as the smallest C.
     saving = rows.cost + 0.5 * n_problems * (min(rows.cost, _CACHED_READING) - _READING)
     least_share = (0.5 * rows.cost + _STORING) / saving if saving > 0 else 1.0
-    return least_share < 0.5 and _support_share(backend, build()) > least_share
+    return least_share < _MOST_SHARE and _support_share(backend, build()) > least_share
 
 
 def _support_share(backend: Backend, problem: Problem) -> float:
