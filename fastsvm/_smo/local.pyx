@@ -22,7 +22,7 @@ cdef class LocalVariables(Variables):
     def __init__(self, KernelMatrix matrix not None):
         self.traits, self.state = matrix.traits, State(matrix)
         self.selection, self.shrinking = Selection(self.state), Shrinking(self.state)
-        self.verifier = Verifier(self.state)
+        self.verifier, self.has_neighbourhoods = Verifier(self.state), True
 
     def forget(self):
         """Have the next problem start afresh, whatever the last one was."""
@@ -87,6 +87,9 @@ cdef class LocalVariables(Variables):
 
     cdef int select(self, WorkingSet working_set, Index n_kept, Index n_new, double threshold) except -1 nogil:
         return self.selection.select(working_set, n_kept, n_new, threshold)
+
+    cdef int select_near(self, WorkingSet working_set, Index count) except -1 nogil:
+        return self.selection.select_near(working_set, count)
 
     cdef int compute_block(self, WorkingSet working_set, bint is_float64) except -1 nogil:
         return working_set.compute_block(

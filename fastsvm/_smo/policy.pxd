@@ -55,6 +55,20 @@ cdef extern from *:
     # variables the rows wait until a step needs them.
     const double ON_DEMAND_SHARE "0.4"
 
+    # --- Neighbourhoods, for strongly coupled variables. Their size is this factor times the root of the active
+    # variables, and at least the second. They pay once the free variables are so many times that.
+    const double NEAR_SIZE_FACTOR "8.0", LEAST_NEAR "128.0", FREE_PER_NEAR "1.3"
+    # A variable at a bound joins from this share of the violation short of moving. One in so many members is a
+    # violator from anywhere, since a neighbourhood alone could not change its sum.
+    const double NEAR_MARGIN "0.1"
+    const Index FAR_ONE_IN "24"
+    # Steps are cheap there beside the update that follows them, so they go further.
+    const double NEAR_REDUCTION "0.1"
+    const Index NEAR_STEPS_PER_VARIABLE "8"
+    # Few of a neighbourhood's steps change a bound even while the rounds gain well, so they count as this much
+    # less slow.
+    const double NEAR_PATIENCE "3.0"
+
     # --- The active-set method. Pair steps are slow from this many for each variable that left or reached a
     # bound, and their time for one halving of the violation is projected over at most this many more.
     const double SLOW_STEPS "32.0", MOST_HALVINGS "20.0"
@@ -121,6 +135,7 @@ cdef class Policy:
     cdef Traits matrix
     cdef Index max_active_set
     cdef bint uses_active_set  # for the next working set
+    cdef bint is_near  # whether the present one is a neighbourhood
     cdef double work  # nominal nanoseconds of the rounds so far
     cdef double threshold, size_factor
     # Of the last round:
@@ -134,6 +149,8 @@ cdef class Policy:
     cdef Index n_new(self, const Scan* scan) noexcept nogil
     cdef Index n_buckets(self, const Scan* scan) noexcept nogil
     cdef Index n_kept(self, const Scan* scan) noexcept nogil
+    cdef Index n_near(self, const Scan* scan) noexcept nogil
+    cdef Index max_steps(self, Index size) noexcept nogil
     cdef double reduction(self, bint has_all_variables) noexcept nogil
     cdef double relaxation(self) noexcept nogil
     cdef Index _limit(self) noexcept nogil

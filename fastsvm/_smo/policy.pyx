@@ -47,7 +47,7 @@ cdef class Policy:
 
     cdef void reset(self, Traits matrix) noexcept nogil:
         self.matrix, self.uses_active_set, self.work, self.patience = matrix, False, 0, 1
-        self.slow_work, self.slow_changes, self.slow_from = 0, 0, INFINITY
+        self.slow_work, self.slow_changes, self.slow_from, self.is_near = 0, 0, INFINITY, False
         self.moved_share, self.steps_per_moved, self.pair_rate, self.n_moved_free = 0, 0, 0, 0
         self.size_factor, self.threshold = USUAL_SIZE_FACTOR, 1 if matrix.reads_memory else FIRST_CHEAP_THRESHOLD
 
@@ -76,7 +76,20 @@ cdef class Policy:
             return max(scan.n_active - n_new, n_new)
         return min(max(n_new, scan.n_free), limit - n_new)
 
+    cdef Index n_near(self, const Scan* scan) noexcept nogil:
+        """The size of a neighbourhood to take in place of the usual working set, or 0."""
+        if self.uses_active_set:
+            return self.max_active_set if scan.n_free > self.max_active_set else 0
+        cdef double size = min(max(NEAR_SIZE_FACTOR * sqrt(<double>scan.n_active), LEAST_NEAR), MAX_PAIR_SET)
+        cdef bint is_coupled = self.steps_per_moved >= (COUPLED if self.is_near else STRONGLY_COUPLED)
+        return <Index>size if is_coupled and scan.n_free > FREE_PER_NEAR * size and not self.matrix.is_small else 0
+
+    cdef Index max_steps(self, Index size) noexcept nogil:
+        return size * (NEAR_STEPS_PER_VARIABLE if self.is_near else STEPS_PER_VARIABLE)
+
     cdef double reduction(self, bint has_all_variables) noexcept nogil:
+        if self.is_near:
+            return NEAR_REDUCTION
         if has_all_variables:
             return 0 if self.matrix.is_small else WHOLE_REDUCTION
         return CACHED_REDUCTION if self.matrix.reads_memory and not self.matrix.has_all_columns else REDUCTION
@@ -128,7 +141,7 @@ cdef class Policy:
         if violation < 0.5 * self.slow_from:
             self.slow_work, self.slow_changes, self.slow_from = 0.5 * self.slow_work, 0.5 * self.slow_changes, violation
         if working_set.n_steps >= SLOW_STEPS * moves.n_changed:
-            self.slow_work += work
+            self.slow_work += work / (NEAR_PATIENCE if self.is_near else 1)
             self.slow_changes += moves.n_changed
         cdef double n_free = min(scan.n_free, self.max_active_set)
         self.uses_active_set = self.slow_work * min(log2(violation / goal), MOST_HALVINGS) > self.patience * (

@@ -25,11 +25,19 @@ cdef class Selection:
     cdef Index cursor  # where the next search for milder violators starts
     cdef vector[pair[double, Index]] ranking
     cdef vector[double] hidden_residuals
+    # For a neighbourhood.
+    cdef bint seeds_a_fall  # the two sides take turns
+    cdef vector[Index] movable
+    cdef vector[double] similarities, sample
 
     cdef int reset(self, Index n) except -1 nogil
     cdef int scan(self, Index n_buckets, Scan* out) except -1 nogil
     cdef void _fill_buckets(self) noexcept nogil
     cdef int select(self, WorkingSet working_set, Index n_kept, Index n_new, double threshold) except -1 nogil
+    cdef int select_near(self, WorkingSet working_set, Index count) except -1 nogil
+    cdef Index _worst_violator(self) noexcept nogil
+    cdef int _choose_neighbours(self, Index seed, Index count) except -1 nogil
+    cdef Index _list_movable(self) except -1 nogil
     cdef int _choose_free(self, Index count) except -1 nogil
     cdef int _refill_buckets(self) except -1 nogil
     cdef int _choose_violators(self, int side, Index count, double threshold) except -1 nogil

@@ -2,21 +2,26 @@
 
 A scan deals the active positions into buckets, and finds the largest rise and the smallest fall in each.
 That is one vector pass, and gives fewer near-copies of one row than a ranking of all the violators would.
+
+Under a large C the slow directions combine a few nearby rows. A neighbourhood of one violator holds those, so
+its pair steps gain as much as they would among all the free variables, at a fraction of the cost.
 """
 
 cimport cython
 from libc.math cimport INFINITY, NAN
-from libcpp.algorithm cimport nth_element, sort
+from libcpp.algorithm cimport max_element, nth_element, sort
 
-from .._native.costs cimport SCAN_COST, SELECTION_COST
+from .._native.costs cimport SCAN_COST, SELECTION_COST, SHRINKING_COST
 from .._native.loops cimport loops
-from .policy cimport PLENTIFUL_SHARE, WORST_ONE_IN
+from .._qp.slopes cimport middle
+from .policy cimport FAR_ONE_IN, NEAR_MARGIN, PLENTIFUL_SHARE, WORST_ONE_IN
 from .state cimport Variable
 from .working_set cimport Entry
 
 
 cdef enum:
     VISITED_RUN = 16  # two cache lines of neighbouring rows
+    RANKED_ONE_IN = 4  # enough to tell how similar the nearest are
     SAMPLED_ROWS = 16  # enough for the typical size of an error
 
 
@@ -29,7 +34,7 @@ cdef class Selection:
         self.is_chosen.clear()
         self.is_chosen.resize(n, False)
         self.recent.clear()
-        self.cursor = 0
+        self.cursor, self.seeds_a_fall = 0, False
         return 0
 
     cdef int scan(self, Index n_buckets, Scan* out) except -1 nogil:
@@ -81,6 +86,64 @@ cdef class Selection:
         for side in range(n_sides):
             self._choose_violators(side, (n_kept + n_new - self.positions.size()) // (n_sides - side), threshold)
         return self._describe(working_set)
+
+    cdef int select_near(self, WorkingSet working_set, Index count) except -1 nogil:
+        cdef Index seed = self._worst_violator(), n_far = count // FAR_ONE_IN
+        cdef int n_sides = 2 * self.state.n_groups, side
+        self.positions.clear()
+        self._choose(seed)
+        self._choose_neighbours(seed, count - n_far)
+        for side in range(n_sides):
+            self._choose_violators(side, n_far // n_sides, 1)
+        return self._describe(working_set)
+
+    cdef Index _worst_violator(self) noexcept nogil:
+        self.seeds_a_fall = not self.seeds_a_fall
+        cdef int side = self.seeds_a_fall
+        if self.state.n_groups == 2 and self.extremes[2] + self.extremes[3] > self.extremes[0] + self.extremes[1]:
+            side += 2
+        cdef const double* slopes = self.best_slopes.data()
+        cdef Index b = max_element(slopes + side * self.n_buckets, slopes + (side + 1) * self.n_buckets) - slopes
+        return max(self.best_positions[b], 0)
+
+    cdef int _choose_neighbours(self, Index seed, Index count) except -1 nogil:
+        """About `count` of the variables that could move, by their angle to the seed in the kernel's space."""
+        cdef Index n = self.state.gradient.n_active, n_movable = self._list_movable(), k
+        cdef double one = 1, least = -INFINITY
+        self.similarities.clear()
+        self.similarities.resize(n, 0)
+        self.state.matrix.add(0, n, &self.state.order[seed], &one, 1, False, self.similarities.data())
+        self.sample.clear()
+        for k in range(n_movable):
+            self.similarities[self.movable[k]] /= self.state.matrix.magnitude(self.movable[k]) or 1
+        for k in range(n_movable // RANKED_ONE_IN):
+            self.sample.push_back(-self.similarities[self.movable[k * RANKED_ONE_IN]])
+        if count // RANKED_ONE_IN < <Index>self.sample.size():
+            nth_element(self.sample.begin(), self.sample.begin() + count // RANKED_ONE_IN, self.sample.end())
+            least = -self.sample[count // RANKED_ONE_IN]
+        for k in range(n_movable):
+            if self.similarities[self.movable[k]] >= least and <Index>self.positions.size() < count:
+                self._choose(self.movable[k])
+        return self.state.matrix.pool.count_work(SHRINKING_COST * n)
+
+    cdef Index _list_movable(self) except -1 nogil:
+        """The variables that are free, that violate, or that nearly do."""
+        cdef Index n = self.state.gradient.n_active, count = 0, k
+        cdef const double* residual = self.state.gradient.residual.data()
+        cdef const double* rises
+        cdef const double* falls
+        cdef double centre, margin
+        cdef int g
+        self.movable.resize(self.state.n_groups * n + 1)
+        cdef Index* movable = self.movable.data()
+        for g in range(self.state.n_groups):
+            centre = middle(self.extremes[2 * g], -self.extremes[2 * g + 1])
+            margin = NEAR_MARGIN * max(self.extremes[2 * g] + self.extremes[2 * g + 1], 0)
+            rises, falls = self.state.rise_offsets[g], self.state.fall_offsets[g]
+            for k in range(n):
+                movable[count] = k
+                count += max(residual[k] - centre + rises[k], centre - residual[k] + falls[k]) >= -margin
+        return count
 
     cdef int _choose_free(self, Index count) except -1 nogil:
         """The newest come first, since they have had the fewest chances to settle."""

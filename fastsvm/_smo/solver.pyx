@@ -29,7 +29,7 @@ from .pair_steps cimport PairSteps
 from .policy cimport (
     ACTIVE_SET_AIM, ALLOWANCE_DECAY, DISTORTED_SHARE, EXACT_FLOORS, FIRST_GAIN_CHECK, FLOAT32_ALLOWANCE,
     HARMLESS_ERROR, IDLE_MARGIN, IDLE_ROUNDS_PER_ATTEMPT, LEAST_FACTORISATIONS, MAX_IDLE_IN_FLOAT32,
-    MAX_POLISHING_ROUNDS, OBJECTIVE_WORK_SHARE, ON_DEMAND_SHARE, PAIR_AIM, SLOW_STEPS, STEPS_PER_VARIABLE,
+    MAX_POLISHING_ROUNDS, OBJECTIVE_WORK_SHARE, ON_DEMAND_SHARE, PAIR_AIM, SLOW_STEPS,
     SUBSAMPLE_END, SUBSAMPLE_GOAL, SUBSAMPLE_MARGIN, SUBSAMPLE_ROUNDS, WORK_PER_CALL, WORK_PER_PRIMAL, Policy,
     active_set_work
 )
@@ -137,8 +137,7 @@ cdef class Solver:
         if uses_active_set and self.rule.float32_error() > HARMLESS_ERROR * self.rule.final_goal():
             self._verify()
 
-        cdef Index n_kept = self.policy.n_kept(scan), n_new = self.policy.n_new(scan)
-        self.variables.select(self.working_set, n_kept, n_new, self.policy.threshold)
+        self._select()
         self.working_set.may_wait = not uses_active_set and self.policy.moved_share < ON_DEMAND_SHARE
         size = self.working_set.entries.size()
         if uses_active_set:
@@ -149,7 +148,7 @@ cdef class Solver:
                 self.variables.compute_block(self.working_set, self.is_float64)
                 self.pair_steps.take(
                     PAIR_AIM * self.rule.goal(), reduction, self.policy.relaxation(),
-                    min(max_steps, STEPS_PER_VARIABLE * size),
+                    min(max_steps, self.policy.max_steps(size)),
                 )
                 self.pool.count_work(self.working_set.step_work())
                 if self._accepts_pair_steps():
@@ -163,6 +162,16 @@ cdef class Solver:
         if uses_active_set and self.working_set.n_steps > SLOW_STEPS * size:
             self._verify()  # so many steps may be chasing rounding noise, which this measures
         return self._count_round(self.policy.work - work_before)
+
+    cdef int _select(self) except -1 nogil:
+        cdef Scan* scan = &self.rule.scan
+        cdef Index n_near = self.policy.n_near(scan) if self.variables.has_neighbourhoods else 0
+        self.policy.is_near = n_near > 0
+        if n_near:
+            return self.variables.select_near(self.working_set, n_near)
+        return self.variables.select(
+            self.working_set, self.policy.n_kept(scan), self.policy.n_new(scan), self.policy.threshold
+        )
 
     cdef inline double _move_error(self) noexcept nogil:
         return self.working_set.error_bound[0] * self.working_set.distance()

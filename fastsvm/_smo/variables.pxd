@@ -29,6 +29,7 @@ cdef struct Verification:
 cdef class Variables:
     cdef Traits traits
     cdef int n_groups
+    cdef bint has_neighbourhoods  # whether it can `select_near`
 
     cdef int bind(self, problem) except -1
     cdef double load(self, Index number) except -1 nogil
@@ -36,6 +37,7 @@ cdef class Variables:
     cdef int usage(self, Usage* out) except -1 nogil
     cdef int scan(self, Index n_buckets, Scan* out) except -1 nogil
     cdef int select(self, WorkingSet working_set, Index n_kept, Index n_new, double threshold) except -1 nogil
+    cdef int select_near(self, WorkingSet working_set, Index count) except -1 nogil
     cdef int compute_block(self, WorkingSet working_set, bint is_float64) except -1 nogil
     cdef int move(self, WorkingSet working_set, bint is_float64) except -1 nogil
     cdef int shrink(self, const double* below, const double* above) except -1 nogil

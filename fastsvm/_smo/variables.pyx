@@ -19,6 +19,9 @@ cdef class Variables:
     cdef int select(self, WorkingSet working_set, Index n_kept, Index n_new, double threshold) except -1 nogil:
         """Choose up to n_kept free variables and n_new violators, or all the active ones if they fit."""
 
+    cdef int select_near(self, WorkingSet working_set, Index count) except -1 nogil:
+        """Choose the worst violator and the nearest variables that could move, up to `count` in all."""
+
     cdef int compute_block(self, WorkingSet working_set, bint is_float64) except -1 nogil:
         """Give the working set its block of the kernel matrix."""
 
