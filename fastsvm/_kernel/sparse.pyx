@@ -133,25 +133,32 @@ cdef class SparseRows(FeatureRows):
         return loops(is_float64).sparse_width
 
     cdef int fill_lanes(self, Lanes lanes, ThreadPool pool) except -1 nogil:
-        cdef Index width = self.lane_width(lanes.is_float64), last = lanes.count - 1, lane, k
-        cdef bint is_float64 = lanes.is_float64
-        cdef const void* values = <void*>self.float64_values if is_float64 else <void*>self.float32_values
-        cdef char* corner
+        """The first task indexes the rare features, and each of the others fills a panel."""
+        cdef Index n_panels = lanes.padded // self.lane_width(lanes.is_float64), n_entries = 0, row
         cdef Index n_bytes = lanes.padded * self.n_features * loops(lanes.is_float64).itemsize
         self.reserve_lanes(lanes)
-        memset(lanes.panels.data, 0, n_bytes)
-        for lane in range(lanes.count):
+        for row in lanes.ids:
+            n_entries += self.starts[row + 1] - self.common_end(row) if self.n_rare else 0
+        lanes.spans.resize(self.n_rare)
+        lanes.rare_features.reserve(n_entries)
+        lanes.rare_lanes.resize(n_entries)
+        lanes.rare_values.reserve(8 * n_entries)
+        return pool.run(_pack_part, <void*>lanes, 1 + n_panels, 0.1 * n_bytes + 100.0 * lanes.count + 3 * n_entries, 0)
+
+    cdef void fill_panel(self, Lanes lanes, Index panel) noexcept nogil:
+        cdef Index width = self.lane_width(lanes.is_float64), first = panel * width, last = lanes.count - 1, lane, k
+        cdef bint is_float64 = lanes.is_float64
+        cdef const void* values = <void*>self.float64_values if is_float64 else <void*>self.float32_values
+        cdef char* corner = at(lanes.panels.data, first * self.n_features, is_float64)
+        memset(corner, 0, width * self.n_features * loops(is_float64).itemsize)
+        for lane in range(first, min(first + width, lanes.count)):
             prefetch(self.bounds + lanes.ids[min(lane + 8, last)] * (self.n_bands + 1))
             k = self.common_start(lanes.ids[min(lane + 4, last)])
             prefetch(self.columns + k)
             prefetch(at(values, k, is_float64))
-            corner = at(lanes.panels.data, (lane & -width) * self.n_features + (lane & width - 1), is_float64)
             for k in range(self.common_start(lanes.ids[lane]), self.common_end(lanes.ids[lane])):
                 if get(values, k, is_float64) != 0:
-                    put(corner, self.columns[k] * width, get(values, k, is_float64), is_float64)
-        if self.n_rare:
-            self.index_rare_features(lanes)
-        return pool.count_work(0.1 * n_bytes + 100.0 * lanes.count)
+                    put(corner, self.columns[k] * width + lane - first, get(values, k, is_float64), is_float64)
 
     cdef int index_rare_features(self, Lanes lanes) except -1 nogil:
         """A counting sort that touches only the features present, since there may be millions."""
@@ -161,7 +168,6 @@ cdef class SparseRows(FeatureRows):
         for feature in lanes.rare_features:
             lanes.spans[feature] = Span(0, 0)
         lanes.rare_features.clear()
-        lanes.spans.resize(self.n_rare)
         for lane in range(lanes.count):
             for k in range(self.common_end(lanes.ids[lane]), self.starts[lanes.ids[lane] + 1]):
                 feature = self.columns[k] - self.n_features
@@ -172,8 +178,6 @@ cdef class SparseRows(FeatureRows):
             count = lanes.spans[feature].end
             lanes.spans[feature] = Span(total, total)
             total += count
-        lanes.rare_lanes.resize(total)
-        lanes.rare_values.reserve(8 * <Index>total)
         for lane in range(lanes.count):
             for k in range(self.common_end(lanes.ids[lane]), self.starts[lanes.ids[lane] + 1]):
                 span = &lanes.spans[self.columns[k] - self.n_features]
@@ -261,6 +265,14 @@ cdef void _add_rare_terms(SparseRows rows, Lanes lanes, Tile* tile, const real* 
                     out[holders[entry]] += <real>(fabs(x) + fabs(z) - fabs(x - z)) if manhattan else x * z
             first += 64
         out += lanes.padded
+
+
+cdef int _pack_part(void* lanes, Index task, char* scratch) except -1 nogil:
+    if task:
+        (<SparseRows>(<Lanes>lanes).source).fill_panel(<Lanes>lanes, task - 1)
+    elif (<SparseRows>(<Lanes>lanes).source).n_rare:
+        (<SparseRows>(<Lanes>lanes).source).index_rare_features(<Lanes>lanes)  # which has its room already
+    return 0
 
 
 cdef int _sort_some(void* rows, Index task, char* scratch) except -1 nogil:

@@ -54,12 +54,10 @@ def sure_winners(scores, Index n_classes, factors, sizes):
     cdef vector[int] wins, losses
     cdef bint is_positive, is_negative, is_sure
     cdef int n_won, n_lost
+    wins.resize(n_classes)
+    losses.resize(n_classes)
     with nogil:
         for row in range(n):
-            wins.clear()
-            wins.resize(n_classes, 0)
-            losses.clear()
-            losses.resize(n_classes, 0)
             pair = best = 0
             for first in range(n_classes):
                 n_won = n_lost = 0
@@ -73,9 +71,10 @@ def sure_winners(scores, Index n_classes, factors, sizes):
                 losses[first] += n_lost
                 best = first if wins[first] > wins[best] else best
             # A tie goes to the earlier class.
-            is_sure = True
+            is_sure, n_won = True, wins[best]
             for first in range(n_classes):
-                is_sure &= (first == best) | (n_classes - 1 - losses[first] + (first < best) <= wins[best])
+                is_sure &= (first == best) | (n_classes - 1 - losses[first] + (first < best) <= n_won)
+                wins[first] = losses[first] = 0
             winner[row] = best if is_sure else -1
             score += n_pairs
     return winners

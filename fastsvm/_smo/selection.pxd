@@ -15,7 +15,7 @@ cdef class Selection:
     cdef State state
     # From the last scan, for each side (a group's rises, or its negated falls): the best slope of all, and
     # the best in each bucket with its position.
-    cdef Index n_buckets
+    cdef Index n_buckets, task_length
     cdef double extremes[2 * MAX_GROUPS]
     cdef vector[double] best_slopes
     cdef vector[int64_t] best_positions
@@ -32,7 +32,8 @@ cdef class Selection:
 
     cdef int reset(self, Index n) except -1 nogil
     cdef int scan(self, Index n_buckets, Scan* out) except -1 nogil
-    cdef void _fill_buckets(self) noexcept nogil
+    cdef int _fill_buckets(self) except -1 nogil
+    cdef void _scan_run(self, Index task) noexcept nogil
     cdef int select(self, WorkingSet working_set, Index n_kept, Index n_new, double threshold) except -1 nogil
     cdef int select_near(self, WorkingSet working_set, Index count) except -1 nogil
     cdef Index _worst_violator(self) noexcept nogil

@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, NAN
 from libcpp.algorithm cimport max_element, nth_element, sort
 
 from .._native.costs cimport SCAN_COST, SELECTION_COST, SHRINKING_COST
-from .._native.loops cimport loops
+from .._native.loops cimport count_of, loops, round_up
 from .._qp.slopes cimport middle
 from .policy cimport FAR_ONE_IN, NEAR_MARGIN, PLENTIFUL_SHARE, WORST_ONE_IN
 from .state cimport Variable
@@ -21,6 +21,9 @@ from .working_set cimport Entry
 
 cdef enum:
     VISITED_RUN = 16  # two cache lines of neighbouring rows
+    # The least rows for a task of the scan, in all and for each bucket, which repay merging its buckets.
+    SCANNED_ROWS = 16384
+    ROWS_PER_BUCKET = 32
     RANKED_ONE_IN = 4  # enough to tell how similar the nearest are
     SAMPLED_ROWS = 16  # enough for the typical size of an error
 
@@ -39,12 +42,10 @@ cdef class Selection:
 
     cdef int scan(self, Index n_buckets, Scan* out) except -1 nogil:
         """Fill the buckets, and set each group's top and bottom."""
-        cdef Index n = self.state.gradient.n_active, width = min(n_buckets, n), b
+        cdef Index n = self.state.gradient.n_active, width = max(min(n_buckets, n), 1), b
         cdef int side
         cdef double best
         self.n_buckets = width
-        self.best_slopes.resize(2 * self.state.n_groups * width)
-        self.best_positions.resize(2 * self.state.n_groups * width)
         self._fill_buckets()
         for side in range(2 * self.state.n_groups):
             best = -INFINITY
@@ -55,17 +56,33 @@ cdef class Selection:
                 out.bottom[side // 2] = -best
             else:
                 out.top[side // 2] = best
-        return self.state.matrix.pool.count_work(SCAN_COST * n * self.state.n_groups)
+        return 0
 
-    cdef void _fill_buckets(self) noexcept nogil:
-        cdef Index width = self.n_buckets
+    cdef int _fill_buckets(self) except -1 nogil:
+        """Each task fills buckets of its own from a run of positions. Ties go to the first, as in one pass."""
+        cdef Index n = self.state.gradient.n_active, size = 2 * self.state.n_groups * self.n_buckets, task, b
+        self.task_length = round_up(max(SCANNED_ROWS, ROWS_PER_BUCKET * self.n_buckets), self.n_buckets)
+        cdef Index n_tasks = max(count_of(n, self.task_length), 1)
+        self.best_slopes.resize(n_tasks * size)
+        self.best_positions.resize(n_tasks * size)
+        self.state.matrix.pool.run(_scan_some, <void*>self, n_tasks, SCAN_COST * n * self.state.n_groups, 0)
+        for task in range(1, n_tasks):
+            for b in range(size):
+                if self.best_slopes[task * size + b] > self.best_slopes[b]:
+                    self.best_slopes[b] = self.best_slopes[task * size + b]
+                    self.best_positions[b] = self.best_positions[task * size + b] + task * self.task_length
+        return 0
+
+    cdef void _scan_run(self, Index task) noexcept nogil:
+        cdef Index first = task * self.task_length, width = self.n_buckets, place
         cdef int side
         for side in range(2 * self.state.n_groups):
+            place = (2 * self.state.n_groups * task + side) * width
             loops(True).bucket_maxima(
-                self.state.gradient.residual.data(), -1 if side % 2 else 1,
-                self.state.fall_offsets[side // 2] if side % 2 else self.state.rise_offsets[side // 2],
-                self.state.gradient.n_active, width, self.best_slopes.data() + side * width,
-                self.best_positions.data() + side * width,
+                self.state.gradient.residual.data() + first, -1 if side % 2 else 1,
+                (self.state.fall_offsets[side // 2] if side % 2 else self.state.rise_offsets[side // 2]) + first,
+                min(self.task_length, self.state.gradient.n_active - first), width, self.best_slopes.data() + place,
+                self.best_positions.data() + place,
             )
 
     cdef int select(self, WorkingSet working_set, Index n_kept, Index n_new, double threshold) except -1 nogil:
@@ -251,3 +268,8 @@ cdef class Selection:
                 k, count = k + 1 + size // SAMPLED_ROWS, count + 1
             working_set.error_bound[is_float64] /= max(count, 1)
         return self.state.matrix.pool.count_work(SELECTION_COST * size)
+
+
+cdef int _scan_some(void* selection, Index task, char* scratch) except -1 nogil:
+    (<Selection>selection)._scan_run(task)
+    return 0

@@ -25,6 +25,10 @@ cdef class Shrinking:
     cdef vector[Index] recorded  # by column: the number of levels at its last entry in the journal
     cdef vector[double] earlier_weights
     cdef vector[Index] positions
+    # For the tasks that mark the idle positions.
+    cdef const double* below
+    cdef const double* above
+    cdef vector[char] are_idle
 
     cdef int reset(self, Index n) except -1 nogil
     cdef int record(self, Index column) except -1 nogil
@@ -33,4 +37,5 @@ cdef class Shrinking:
     cdef int unshrink(self, double allowance) except -1 nogil
     cdef double backlog(self) noexcept nogil
     cdef bint _is_idle(self, Index position, const double* below, const double* above) noexcept nogil
+    cdef void _mark_idle(self, Index first, Index end) noexcept nogil
     cdef int _keep_active(self, Index n_active) except -1 nogil

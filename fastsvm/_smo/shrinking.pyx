@@ -7,9 +7,11 @@ was set aside, which is much less than the sum of the steps.
 cimport cython
 
 from .._native.costs cimport SHRINKING_COST
+from .._native.loops cimport count_of
 from .._qp.subsample cimport SUBSAMPLE_ONE_IN, subsample_row
 
 cdef Index SAMPLED_ROWS = 256  # enough to tell whether a whole pass would find many idle
+cdef Index TASK_ROWS = 4096
 
 
 @cython.final
@@ -39,19 +41,21 @@ cdef class Shrinking:
             n_idle += self._is_idle(k * step, below, above)
         if n_idle == 0 or n_idle < share * (n // step):
             return 0
+        self.below, self.above = below, above
+        self.are_idle.resize(n)
+        self.state.matrix.pool.run(_mark_some, <void*>self, count_of(n, TASK_ROWS), SHRINKING_COST * n, 0)
         # The idle positions fill this list from its start, and the others from its end.
         self.positions.resize(n)
         cdef Index* places = self.positions.data()
         n_idle = 0
         for k in range(n):
             places[n_idle] = places[n - 1 - k + n_idle] = k
-            n_idle += self._is_idle(k, below, above)
+            n_idle += self.are_idle[k]
         for k in range(min(n_idle, n - n_idle)):
             if places[k] >= n - n_idle:
                 break
             self.state.swap(places[k], places[n_idle + k])
         self._keep_active(n - n_idle)
-        self.state.matrix.pool.count_work(SHRINKING_COST * n)
         return 1
 
     cdef int keep_subsample(self) except -1 nogil:
@@ -104,8 +108,18 @@ cdef class Shrinking:
             is_idle &= residual - self.state.fall_offsets[g][position] > above[g]
         return is_idle
 
+    cdef void _mark_idle(self, Index first, Index end) noexcept nogil:
+        cdef Index k
+        for k in range(first, min(end, self.gradient.n_active)):
+            self.are_idle[k] = self._is_idle(k, self.below, self.above)
+
     cdef int _keep_active(self, Index n_active) except -1 nogil:
         self.gradient.settle()
         self.levels.push_back(Level(self.gradient.n_active, self.journal.size()))
         self.gradient.n_active = n_active
         return 0
+
+
+cdef int _mark_some(void* shrinking, Index task, char* scratch) except -1 nogil:
+    (<Shrinking>shrinking)._mark_idle(task * TASK_ROWS, (task + 1) * TASK_ROWS)
+    return 0

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import Array, Matrix, dot, scatter
+from .._arrays import Array, Matrix, dot, largest, scatter
 from .._columns import sparse_row
 from .._kernel.kernel import Kernel
 from .._kernel.packing import Packed
@@ -142,7 +142,7 @@ class Backend(ABC):
         """What solves these problems."""
 
     def _solve_by_smo(self, problem: Problem) -> Result:
-        (solver, variables), monitor = self._smo(int(problem.ends[0])), self.monitor
+        (solver, variables), monitor = self._smo(largest(problem.sizes)), self.monitor
         boxed, ceiling = self._boxed(problem) if problem.is_hard else (problem, math.inf)
         has_primal = self.kernel.is_semidefinite and not problem.is_hard
         limits = monitor.seconds_left(), monitor.observer

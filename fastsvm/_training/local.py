@@ -13,6 +13,7 @@ import numpy as np
 
 from .._arrays import Array, Matrix, dot, is_sparse, largest, n_rows, take
 from .._columns import in_columns, sparse_row, used_columns
+from .._kernel.copies import first_copies
 from .._kernel.expansion import Expansion
 from .._kernel.gram import GramMatrix
 from .._kernel.kernel import Kernel
@@ -30,6 +31,7 @@ from .._linear.solver import LinearSolver
 from .._native.blas import serial_blas
 from .._native.pool import ThreadPool
 from .._native.resources import default_cache_bytes
+from .._qp.merging import merged, shared_back
 from .._qp.options import Options
 from .._qp.problem import Problem
 from .._qp.report import Reports
@@ -47,6 +49,7 @@ _SMO_ROWS_PER_FEATURE = 4  # with fewer in a small problem, Newton's Hessian cos
 _ROWS_PER_TERM = 12  # up to which storing all of K in float64 costs less than SMO's rounds
 _TEXT_COLUMNS = 1000  # from which coordinate descent is the quickest for short sparse rows
 _MOST_LASSO_STEPS = 200  # after which a new step of the L1 problem gains more
+_REPEATED_SHARE = 0.03  # of the rows, from which merging them saves more than it costs
 _HARMLESS_NOISE = 1e-4  # of the tolerance
 # Below this, asking how much memory is free takes longer than it is worth.
 _SMALL_CACHE_BYTES = 2**27
@@ -76,6 +79,15 @@ class _Layouts:
         return pack_training_rows(
             self._X, self._kernel, self._pool, self._centre, self.keeps_float32
         )
+
+    @cached_property
+    def first_copies(self) -> Array | None:
+        """Each row's first copy, if enough rows are repeated for merging them to pay."""
+        if not self._kernel.type.has_features:
+            return None
+        firsts = first_copies(self._X, self._pool)
+        n_repeated = np.count_nonzero(firsts != np.arange(len(firsts)))
+        return firsts if n_repeated > _REPEATED_SHARE * len(firsts) else None
 
     @cached_property
     def design(self) -> Design:
@@ -339,13 +351,22 @@ class LocalBackend(Backend):
         return self._begin_with_smo if n_small or is_wide else self._begin_with_weights
 
     def _solve_large(self, problem: Problem) -> Result:
-        """By SMO, on the whole kernel matrix if it is costly and most of it will be needed."""
+        """By SMO, with the copies of a row as one variable."""
+        with self._layouts.lock:
+            copies = self._layouts.first_copies
+        if copies is None:
+            return self._solve_distinct(problem)
+        fewer, places = merged(problem, copies)
+        return shared_back(problem, self._solve_distinct(fewer), places)
+
+    def _solve_distinct(self, problem: Problem) -> Result:
+        """On the whole kernel matrix, if it is costly and most of it will be needed."""
         n, options = len(problem.ids), self.options
         is_cold = len(problem.ends) == 1 and problem.start is None and options.verifies
-        may_store = is_cold and n <= options.sizes.stored_alone and self.packed().rows.worth_caching
-        if may_store and suits_storing(self, lambda: problem, n, 1):
-            return self.variant(options._replace(stores_matrix=True))._solve_by_smo(problem)
-        return self._solve_by_smo(problem)
+        may_store = is_cold and self.most_small_rows < n <= options.sizes.stored_alone
+        if may_store and self.packed().rows.worth_caching:
+            options = options._replace(stores_matrix=suits_storing(self, lambda: problem, n, 1))
+        return self.variant(options)._solve_by_smo(problem)
 
     def _is_slow(self, problem: Problem) -> bool:
         """Under the linear kernel, whether the rows are narrow and C‖x‖² is too large for SMO."""

@@ -1,4 +1,4 @@
-"""Runs many jobs side by side on one thread each, or a few in turn on all the threads."""
+"""Runs many jobs side by side with a share of the threads each, or a few in turn on all of them."""
 
 import math
 import threading
@@ -55,8 +55,8 @@ def batches(numbers: Array, works: Array) -> list[tuple[Array, float]]:
 
 def run_jobs(jobs: Sequence[Job]) -> list[Any]:
     """The jobs' answers. Their backends may differ only in the kernel's parameters."""
-    if len(jobs) > 1 and _suit_threads(jobs):
-        return _run_side_by_side(jobs)
+    if len(jobs) > 1 and (count := _n_side_by_side(jobs)) > 1:
+        return _run_side_by_side(jobs, count)
     answers = []
     for k, job in enumerate(jobs):
         if k and job.backend is not jobs[k - 1].backend:
@@ -65,20 +65,22 @@ def run_jobs(jobs: Sequence[Job]) -> list[Any]:
     return answers
 
 
-def _suit_threads(jobs: Sequence[Job]) -> bool:
+def _n_side_by_side(jobs: Sequence[Job]) -> int:
+    """As many as there is work to keep busy."""
     backend, works = jobs[0].backend, [job.work for job in jobs]
-    n_threads = backend.options.n_threads
+    # On a cluster, each job has all the workers.
+    if not isinstance(backend, LocalBackend) or backend.calls_python or sum(works) < _THREADED_WORK:
+        return 1
     are_small = all(job.work < _SHARED_WORK * job.n_problems for job in jobs)
-    return (
-        n_threads > 1
-        and isinstance(backend, LocalBackend)  # on a cluster, each job has all the workers
-        and not backend.calls_python
-        and sum(works) > _THREADED_WORK
-        and (are_small or max(works) * n_threads * _JOBS_PER_THREAD <= sum(works))
-    )
+    count = len(jobs) if are_small else int(sum(works) / (_JOBS_PER_THREAD * max(works)))
+    return min(count, backend.options.n_threads)
 
 
-def _run_side_by_side(jobs: Sequence[Job]) -> list[Any]:
+def _shares(n_threads: int, count: int) -> list[int]:
+    return [(n_threads + k) // count for k in range(count)]
+
+
+def _run_side_by_side(jobs: Sequence[Job], count: int) -> list[Any]:
     monitor = jobs[0].backend.monitor
     order: list[tuple[int, LocalBackend]] = []
     for backend, numbers in groupby(range(len(jobs)), lambda k: jobs[k].backend):
@@ -87,9 +89,10 @@ def _run_side_by_side(jobs: Sequence[Job]) -> list[Any]:
         order += [(k, backend) for k in sorted(numbers, key=lambda k: -jobs[k].work)]
     # Packing has taken memory since the threads were counted.
     n_threads = affordable_threads(jobs[0].backend.options.n_threads)
-    n_serving = min(n_threads, len(jobs))
+    n_serving = min(n_threads, count)
     queue, answers = iter(order), [None] * len(jobs)
-    busy, lock = [ThreadPool(1, monitor.heartbeat) for _ in range(n_serving)], threading.Lock()
+    busy = [ThreadPool(share, monitor.heartbeat) for share in _shares(n_threads, n_serving)]
+    lock = threading.Lock()
 
     def serve(pool: ThreadPool) -> None:
         last, variant, gram = None, None, GramMatrix()
@@ -101,8 +104,8 @@ def _run_side_by_side(jobs: Sequence[Job]) -> list[Any]:
         pool.stop_threads()
         with lock:  # the last jobs take over the cores of those that have ended
             busy.remove(pool)
-            for other in busy:
-                other.resize(n_threads // len(busy))
+            for other, share in zip(busy, _shares(n_threads, len(busy)), strict=True):
+                other.resize(share)
 
     _run_on_threads(serve, list(busy), monitor, jobs[0].backend.blas_limit.may_wait)
     return answers

@@ -215,7 +215,7 @@ def _search_by_margins(X, y, **params):
 
 @pytest.mark.parametrize(
     "data",
-    [two_classes(900, 90), many_classes(1300, 40, 3), curve(700, 60)],
+    [two_classes(1200, 90), many_classes(1300, 40, 3), curve(800, 60)],
     ids=["two classes", "three classes", "regression"],
 )
 def test_a_stored_matrix_gives_the_same_bits_as_a_small_cache(data):

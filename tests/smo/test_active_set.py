@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from oracles import KERNELS, kkt_violation
-from synthetic import KERNEL_ESTIMATORS, curve, data_for, two_classes
+from synthetic import KERNEL_ESTIMATORS, curve, data_for, two_classes, zero_optimum
 
 from fastsvm import SVC, SVR, NuSVC, NuSVR
 
@@ -34,9 +34,11 @@ def test_large_C(estimator, make, kernel, C):
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
-def test_free_variables_whose_block_is_singular(kernel):
+@pytest.mark.parametrize("copies", [3, 6])  # only the larger problem merges them
+@zero_optimum
+def test_free_variables_whose_block_is_singular(copies, kernel):
     X, y = two_classes(150, 2)
-    X, y = np.tile(X.round(1), (6, 1)), np.tile(y, 6)
+    X, y = np.tile(X.round(1), (copies, 1)), np.tile(y, copies)
     model = SVC(C=100, kernel=kernel, degree=2, tol=1e-8).fit(X, y)
     assert kkt_violation(model, X, y) <= model.tol
 

@@ -50,3 +50,12 @@ def test_cached_columns_follow_the_swaps(budget):
     np.testing.assert_allclose(shard.residual(), expected, rtol=0, atol=1e-6)
     uncached, _ = shrink_and_move(lambda *parts: CachedMatrix(*parts, 0), False)
     np.testing.assert_array_equal(shard.residual(), uncached.residual())
+
+
+def test_a_scan_in_several_tasks_finds_a_violator_in_the_last():
+    X, y = two_classes(40_000, 2, noise=0.0)
+    X[-1], y[-1] = X[X[:, 0].argmax()] + 1, -y[X[:, 0].argmax()]
+    one, three = (SVC(shrinking=False, n_jobs=count).fit(X, y) for count in (1, 3))
+    assert len(X) - 1 in one.support_
+    assert kkt_violation(one, X, y) <= one.tol
+    np.testing.assert_array_equal(one.dual_coef_, three.dual_coef_)

@@ -18,6 +18,7 @@ from synthetic import many_classes, sparse_classes, zero_optimum
 import fastsvm
 from fastsvm import SVC, LinearSVC, NuSVC
 from fastsvm._training.backend import Backend
+from fastsvm._training.local import LocalBackend
 
 X, y = many_classes(240, 30, 40)
 WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, len(y))
@@ -183,3 +184,17 @@ class TestMemory:
             print(megabytes("VmRSS") - before)
         """)  # fmt: skip
         assert float(growth) < 1  # one vector of the problem for each fit would be 3 MB
+
+
+def test_few_jobs_share_out_many_threads(monkeypatch):
+    seen, usual = [], LocalBackend.for_thread
+
+    def recorded(backend, pool, *others):
+        seen.append(pool.n_threads)
+        return usual(backend, pool, *others)
+
+    monkeypatch.setattr(LocalBackend, "for_thread", recorded)
+    rows, labels = many_classes(6000, 5, 4)
+    shared = SVC(n_jobs=13).fit(rows, labels)
+    assert len(seen) > 1 and min(seen) >= 3
+    np.testing.assert_array_equal(shared.dual_coef_, SVC(n_jobs=1).fit(rows, labels).dual_coef_)

@@ -1,0 +1,6 @@
+from .._arrays import Array
+from .problem import Problem
+from .result import Result
+
+def merged(problem: Problem, first_copies: Array) -> tuple[Problem, Array]: ...
+def shared_back(problem: Problem, result: Result, places: Array) -> Result: ...
