@@ -101,8 +101,13 @@ def plan_transform(
     return _sparse_transform(kernel, shift, scale, shares)
 
 
-def pack_as_int16(X: Matrix, usual: FeatureTransform, pool: ThreadPool) -> FeatureRows | None:
-    """Training rows as integers, if they allow it and that beats the usual transform."""
+def pack_as_int16(
+    X: Matrix, usual: FeatureTransform, pool: ThreadPool, may_round: bool = False
+) -> Int16Rows | None:
+    """Rows as integers, if they allow it and that beats the usual transform.
+
+    A fit does not round its rows: verifying more of them in float64 costs what the integers save.
+    """
     n, d = X.shape
     cost = dense_cost(INTEGER_SHARE * d + 8)
     is_quicker = cost < 0.8 * usual.cost
@@ -110,10 +115,12 @@ def pack_as_int16(X: Matrix, usual: FeatureTransform, pool: ThreadPool) -> Featu
         return None
     sample = sample_rows(X)
     shift = median(sample)
-    if not (step := common_step(sample, shift)):
-        return None
-    rows = Int16Rows(X, FeatureTransform(usual.kernel, shift, usual.scale, cost, d), pool, step)
-    return rows if rows.all_fit else None
+    transform = FeatureTransform(usual.kernel, shift, usual.scale, cost, d)
+    if step := common_step(sample, shift):
+        rows = Int16Rows(X, transform, pool, step, may_round)
+        if rows.all_fit:
+            return rows
+    return Int16Rows(X, transform, pool, 0, True) if may_round and usual.scale else None
 
 
 def dense_cost(n_terms: float) -> float:

@@ -7,26 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Matrix, all_finite, csr, dense, is_sparse, n_rows, scatter, take
+from .._arrays import Array, Matrix, all_finite, csr, dense, is_sparse, n_rows, take
 from .._checks import as_features, check_finite
 from .._columns import folded, renumbered, used_columns
-from .._kernel.expansion import Expansion, GroupedExpansion, linear_products
+from .._kernel.expansion import linear_products
 from .._kernel.packing import call_kernel
 from .._kernel.rows import FeatureRows, Rows
 from .._kernel.supplied import CallableRows, PrecomputedRows
-from .._kernel.transform import plan_transform
+from .._kernel.transform import pack_as_int16, plan_transform
 from .._lazy import cached_property
 from .._native.pool import ThreadPool
 from .._native.resources import count_threads
-from .model import Model, linear_coefficients, pair_outputs
-from .pairwise import couple, sure_winners, tally
+from .expansion import expansion_of
+from .labels import RoughLabeller
+from .model import Model
+from .pairwise import couple, tally
 from .sparse_scores import sparse_products
 
-# Nominal nanoseconds of a row and of a batch, below which a pass in float32 saves less than checking
-# its errors costs.
+# Nominal nanoseconds of a row and of a batch, below which a pass in float32 saves less than
+# checking its errors costs.
 FLOAT32_WORK = 100, 30_000
-# If a typical row's error may pass this share of the margin, most rows would need float64 too.
-_USEFUL_ERROR = 0.4
 _PRODUCT_COST = 3  # of a term in a product with w, over one in a tile
 _BLOCK_BYTES = 8 << 20
 # Below this many multiplications, even asking how many cores there are would show in the time.
@@ -143,72 +143,48 @@ def winners(scores: Array, n_classes: int, break_ties: bool = False) -> Array:
     return tally(scores, n_classes, break_ties).argmax(axis=1)
 
 
-def expand(
-    vectors: Rows, ids: Array, dual_coef: Matrix, n_support: Array, is_float64: bool
-) -> Expansion:
-    """A model's scores without its intercepts, over the rows `ids` of `vectors`.
-
-    With more than two classes, dual_coef may stack models, whose scores then go side by side.
-    """
-    coefficients = np.ascontiguousarray(dense(dual_coef), np.float64)
-    if len(n_support) > 2:
-        sizes, outputs = n_support.tolist(), pair_outputs(len(n_support))
-        n_models, n_scores = len(coefficients) // outputs.shape[1], outputs.size // 2
-        outputs = np.hstack([outputs + k * n_scores for k in range(n_models)])
-        return GroupedExpansion(
-            vectors, ids, coefficients, sizes, outputs, is_float64, ThreadPool()
-        )
-    # Mixing the signs keeps the running sums small, and with them their rounding errors.
-    order = np.argsort(scatter(len(ids)))
-    return Expansion(vectors, ids[order], coefficients[0, order], is_float64, ThreadPool())
-
-
-def _expansion(model: Model, vectors: Rows, ids: Array, is_float64: bool) -> Expansion:
-    return expand(vectors, ids, model.dual_coef, model.n_support, is_float64)
-
-
 class _TileScorer:
     """Built-in kernels. Scores are computed in float64, since no useful bound holds in float32.
 
-    Labels need only signs, so they come from float32 wherever its worst error cannot change them.
+    Labels need only signs, so they come from cheaper passes wherever those cannot be wrong.
     """
 
     def __init__(self, model: Model, intercept: Array) -> None:
-        vectors = as_features(model.vectors.copy(), "support_vectors_")
-        self._transform, self._n_classes = plan_transform(vectors, model.kernel), model.n_classes
-        self._vectors, self._intercept = self._transform.pack(vectors, ThreadPool()), intercept
+        self._rows = as_features(model.vectors.copy(), "support_vectors_")
+        self._transform = plan_transform(self._rows, model.kernel)
+        self._vectors, self._intercept = self._transform.pack(self._rows, ThreadPool()), intercept
         self.stays_sparse = self._transform.places is not None
-        ids = np.arange(vectors.shape[0])
-        self._float64 = _expansion(model, self._vectors, ids, True)
-        self._float32 = None
-        self._work = len(ids) * self._vectors.cost
-        if self._work > FLOAT32_WORK[0] and self._vectors.has_float32:
-            # Each score's Σ |coefficient| · size, which a row's error factor turns into its bound.
-            terms = np.abs(dense(model.dual_coef))
-            sizes = linear_coefficients(
-                terms, model.n_support, self._vectors.error_sizes()[:, None]
-            )
-            self._sizes = np.ascontiguousarray(sizes[:, 0])
-            error = float(np.median(self._vectors.error_factors())) * float(np.median(self._sizes))
-            # A one-class score has no margin, and its offset sets its scale.
-            if error < _USEFUL_ERROR * (1 if model.n_classes > 1 else 0.1 * abs(intercept[0])):
-                self._float32 = _expansion(model, self._vectors, ids, False)
+        self._float64 = expansion_of(model, self._vectors, np.arange(self._vectors.n_rows), True)
+        self._model = replace(model, n_support=model.n_support.copy())
+        self._work = self._vectors.n_rows * self._vectors.cost
+
+    @cached_property
+    def _labellers(self) -> list[RoughLabeller]:
+        """The cheapest first."""
+        integers = pack_as_int16(self._rows, self._transform, ThreadPool(), may_round=True)
+        usable = [each for each in (integers, self._vectors) if each and each.has_float32]
+        labellers = [RoughLabeller(self._model, each, self._intercept) for each in usable]
+        return [each for each in labellers if each.is_useful]
 
     def __call__(self, X: Matrix, pool: ThreadPool) -> Array:
-        return self._scores(self._pack(X, pool), None, pool)
-
-    def winners(self, X: Matrix, pool: ThreadPool) -> Array:
-        """The class numbers that the float64 scores give."""
-        queries = self._pack(X, pool)
-        if self._float32 is None or queries.n_rows * self._work < FLOAT32_WORK[1]:
-            return winners(self._scores(queries, None, pool), self._n_classes)
-        scores = self._float32.evaluate(queries, None, pool)
+        scores = self._float64.evaluate(self._pack(X, pool), None, pool)
         scores += self._intercept
-        if self._n_classes <= 2:  # a positive score is then a vote for the second of the pair
-            np.negative(scores, out=scores)
-        found = sure_winners(scores, max(self._n_classes, 2), queries.error_factors(), self._sizes)
+        if not self._transform.kernel.type.distance:
+            _refuse_overflow(scores)
+        return scores
+
+    def winners(self, X: Matrix, pool: ThreadPool, n_passes: int = 0) -> Array:
+        """The float64 scores' class numbers, for rows that are in doubt after `n_passes`."""
+        is_little = self._work < FLOAT32_WORK[0] or X.shape[0] * self._work < FLOAT32_WORK[1]
+        if is_little or n_passes == len(self._labellers):
+            return winners(self(X, pool), self._model.n_classes)
+        found = self._labellers[n_passes].winners(X, pool)
         if len(unsure := (found < 0).nonzero()[0]):
-            found[unsure] = winners(self._scores(queries, unsure, pool), self._n_classes)
+            try:
+                found[unsure] = self.winners(take(X, unsure), pool, n_passes + 1)
+            except ValueError:
+                check_finite(X, "X")  # which names the row among all of them
+                raise
         return found
 
     def _pack(self, X: Matrix, pool: ThreadPool) -> FeatureRows:
@@ -216,13 +192,6 @@ class _TileScorer:
         if not queries.largest_norm < math.inf:
             check_finite(X, "X")
         return queries
-
-    def _scores(self, queries: FeatureRows, ids: Array | None, pool: ThreadPool) -> Array:
-        scores = self._float64.evaluate(queries, ids, pool)
-        scores += self._intercept
-        if not self._transform.kernel.type.distance:
-            _refuse_overflow(scores)
-        return scores
 
 
 class _SuppliedScorer:
@@ -233,7 +202,9 @@ class _SuppliedScorer:
         self._ones = np.ones(1)
         is_callable = model.kernel.type.is_callable
         ids = np.arange(len(model.support)) if is_callable else model.support.astype(np.intp)
-        self._expansion = _expansion(model, PrecomputedRows(np.ones((1, 1)), self._ones), ids, True)
+        self._expansion = expansion_of(
+            model, PrecomputedRows(np.ones((1, 1)), self._ones), ids, True
+        )
 
     def __call__(self, X: Any, pool: ThreadPool) -> Array:
         def evaluate(rows: Array, lanes: Array) -> Array:

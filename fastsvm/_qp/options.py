@@ -37,8 +37,8 @@ class Sizes(NamedTuple):
     small: int = 512
     small_wide: int = 1500
     small_shared: int = 2048
-    # From the first, a search may store the whole kernel matrix. So may one problem up to the second,
-    # which fits in scikit-learn's default cache.
+    # From the first, a search may store the whole kernel matrix. So may one problem up to the
+    # second, which fits in scikit-learn's default cache.
     stored_matrix: int = 400
     stored_alone: int = 7000
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from .._arrays import Array
 from .._lazy import cached_property
+from .._model.expansion import expand
 from .._model.model import Model
-from .._model.predictor import Predictor, expand
+from .._model.predictor import Predictor
 from .._qp.report import Report
 from .._qp.result import explicit, joined, taken
 from .._qp.runs import run_lengths, run_sums, select_runs

@@ -1,6 +1,7 @@
 """Scores against the float64 expansion, and their independence of the batch."""
 
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,8 +12,11 @@ from synthetic import curve, many_classes, scores
 
 from fastsvm import SVC, SVR, LinearSVC, OneClassSVM
 from fastsvm._kernel.expansion import Expansion
+from fastsvm._kernel.int16 import INTEGER_SHARE, STEEPEST_SLOPE, Int16Rows
 from fastsvm._kernel.kernel import Kernel
-from fastsvm._kernel.transform import plan_transform
+from fastsvm._kernel.transform import FeatureTransform, plan_transform
+from fastsvm._model.labels import RoughLabeller
+from fastsvm._model.predictor import winners
 from fastsvm._native.pool import ThreadPool
 
 KINDS = ("two classes", "four classes", "regression", "sparse")
@@ -107,10 +111,12 @@ def test_scores_beside_many_near_copies_of_one_row():
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("spread", [0.01, 1, 6, 40])
 @pytest.mark.parametrize("kernel", KERNELS[1:])
-def test_float32_stays_within_its_bound_when_errors_line_up(kernel, spread, storage):
+@pytest.mark.parametrize("d", [30, 500])
+def test_float32_stays_within_its_bound_when_errors_line_up(d, kernel, spread, storage):
     """Copies of a few rows, with coefficients of one sign, repeat their rounding errors."""
     rng = np.random.default_rng(0)
-    distinct = spread * rng.normal(size=(9, 30)) * (rng.random((9, 30)) < 0.3)
+    distinct = spread * rng.normal(size=(9, d)) * (rng.random((9, d)) < 0.3) * (30 / d) ** 0.5
+    distinct += (d > 30) * spread * rng.normal(size=d) / d  # so that long dense rows stay dense
     X = storage(distinct[np.arange(3000) % 9])
     transform = plan_transform(
         X, Kernel(kernel, 0.01 if kernel in ("poly", "sigmoid") else 0.1, 3, 0.5)
@@ -158,3 +164,50 @@ def test_labels_are_those_of_the_float64_scores_on_the_boundary(kind, kernel):
     assert (labels(inside) != labels(outside)).any()
     for rows in (inside, outside, dense(X[:300])):
         assert_array_equal(model.predict(rows), labels(rows))
+
+
+@pytest.mark.skipif(INTEGER_SHARE > 1, reason="integers are no quicker on this processor")
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("decimals", [1, 12])
+def test_labels_from_rounded_rows_are_those_of_the_float64_scores(decimals, n_classes):
+    X, y = many_classes(1500, 401, n_classes)
+    X = X.round(decimals)
+    model = SVC(C=0.3, decision_function_shape="ovo").fit(X, y)
+
+    def labels(rows):
+        return winners(model.decision_function(rows).reshape(len(rows), -1), n_classes)
+
+    inside, outside = X[y == 0][:100], X[y == 1][:100]
+    queries = [X, 1.2 * X[:50], 3 * X[:50], 1e30 * X[:5]]
+    for _ in range(30):  # ever nearer the boundary, past what each pass resolves
+        middle = (inside + outside) / 2
+        same = (labels(middle) == labels(inside))[:, None]
+        inside, outside = np.where(same, middle, inside), np.where(same, outside, middle)
+        queries.append(middle)
+    queries = np.vstack(queries)
+    passes, usual = [], RoughLabeller.winners
+
+    def recorded(labeller, rows, pool):
+        passes.append((type(labeller._vectors), len(rows)))
+        return usual(labeller, rows, pool)
+
+    with patch.object(RoughLabeller, "winners", recorded):
+        assert_array_equal(model.predict(queries), labels(queries))
+    assert passes[0] == (Int16Rows, len(queries))
+    assert passes[1][1] < len(queries) - len(X) / 2
+    queries[3000, 7] = np.nan
+    with pytest.raises(ValueError, match="row 3000"):
+        model.predict(queries)
+
+
+def test_the_bound_covers_rows_that_are_all_rounded_the_worst_way():
+    """The vectors and the query are rounded away from each other, where K is steepest."""
+    d, step = 256, 1e-4
+    transform = FeatureTransform(Kernel("rbf", np.log(2) / 2), np.zeros(d), 1.0, 1.0, d)
+    given = np.full((500, d), 750.51 * step), np.full((1, d), 0.49 * step)
+    vectors, query = (Int16Rows(rows, transform, ThreadPool(), step, True) for rows in given)
+    expansion = Expansion(vectors, np.arange(500), np.ones(500), False, ThreadPool())
+    exact = 500 * 2 ** (-np.square(given[0][0] - given[1][0]).sum() / 2)
+    error = abs(expansion.evaluate(query, None, ThreadPool())[0, 0] - exact)
+    moved = STEEPEST_SLOPE * (query.distances[0] + vectors.distances.max())
+    assert 0.9 * 500 * moved < error <= 500 * (moved + query.error_factors()[0])

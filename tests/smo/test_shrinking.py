@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from oracles import kkt_violation
 from sklearn.metrics.pairwise import rbf_kernel
+from synthetic import two_classes
 
+from fastsvm import SVC
 from fastsvm._kernel.kernel import Kernel
 from fastsvm._kernel.matrix import CachedMatrix, KernelMatrix
 from fastsvm._kernel.transform import plan_transform
