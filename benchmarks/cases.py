@@ -33,6 +33,8 @@ GROUPS = {
         Case("784 features", "mnist", 10_000, params=C10),
         Case("10,000 features", "arcene", 200),
         Case("nearly all support vectors", "noise", 10_000),
+        Case("C = 1000", "cpu_act", 4000, "SVR", {"C": 1000}, limit=15),
+        Case("embeddings", "topics", 5000, params=C10, storage="float32"),
     ],
     "small": [
         Case("26 classes of 10 rows", "letter", 260, multiclass=True),
@@ -101,6 +103,7 @@ GROUPS = {
     "prediction": [
         Case("predict a batch", "letter", 8000, params=C10, job="predict"),
         Case("predict, 26 classes", "letter", 8000, params=C10, job="predict", multiclass=True),
+        Case("predict, embeddings", "topics", 5000, storage="float32", job="predict"),
         Case("predict, regression", "cpu_act", 8192, "SVR", job="predict"),
         Case("predict, CSR", "a9a", 6000, storage="csr", job="predict"),
         Case("predict one row", "satimage", 6435, job="one row"),

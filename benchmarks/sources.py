@@ -71,6 +71,7 @@ GENERATED = {
     "words": words,
     "faces": lambda n: clusters(n, 20, 4 if n > 300 else 5),
     "embeddings": partial(clusters, d=384, rows_per_class=21.9),
+    "topics": partial(clusters, d=384, rows_per_class=50),
     "authors": authors,
     "hashed": hashed,
 }

@@ -171,7 +171,7 @@ def test_labels_are_those_of_the_float64_scores_on_the_boundary(kind, kernel):
 @pytest.mark.parametrize("decimals", [1, 12])
 def test_labels_from_rounded_rows_are_those_of_the_float64_scores(decimals, n_classes):
     X, y = many_classes(1500, 401, n_classes)
-    X = X.round(decimals)
+    X, y[::8] = X.round(decimals), y[1::8]  # wrong labels make many support vectors
     model = SVC(C=0.3, decision_function_shape="ovo").fit(X, y)
 
     def labels(rows):

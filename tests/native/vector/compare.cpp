@@ -160,6 +160,13 @@ template <class T> void check_functions(const Loops& loops) {
                 const double expected = kernel(tile, 0, s[i]);
                 expect(form == TANH ? "tanh" : "exp2", out[i], expected, accuracy * std::fabs(expected));
             }
+            // Kept arguments, with the function applied later, give the very same values.
+            vector<T> later(n);
+            tile.keeps_arguments = true, tile.out = later.data();
+            loops.dense_tile(&tile);
+            for (T& each : later) each /= 2;
+            loops.apply(form, 0, 2, 0, later.data(), n);
+            for (Index i = 0; i < n; i++) expect("apply", later[i], out[i]);
         }
 }
 
