@@ -338,9 +338,10 @@ def test_smo_does_not_inherit_the_rounding_of_a_start_that_is_far_too_large():
         )
 
 
-@pytest.mark.parametrize("seed", [19321, 21037, 21542, 24117, 28236])
+@pytest.mark.parametrize("seed", [19321, 21037, 21542, 24117, 28236, 105853, 109434])
 def test_cases_that_long_runs_have_found(seed):
-    """Outliers that hid a real w, an error bound of 0 · ∞, and ν-SVR whose α and α* cancel."""
+    """Outliers that hid a real w, an error bound of 0 · ∞, ν-SVR whose α and α* cancel, a start
+    that cancels, and a w that only shifts the scores."""
     rng = np.random.default_rng(seed)
     with as_if_large(seed % 2):
         check_promise(make_case(lambda options: options[int(rng.integers(len(options)))]))

@@ -14,9 +14,9 @@ cdef struct Coordinate:
     double gain  # of its last step
 
 
-cdef struct Rival:
-    double own, support  # the passes of Newton's method, and those it adds if every row is a support vector
-    double in_span  # those of that method in the span of the rows, if they are few; otherwise infinite
+cdef struct Rival:  # what other methods would cost, in passes
+    double newton_steps, newton_sums  # the second is for its Hessian, if every row is a support vector
+    double in_span  # Newton's method in the span of the rows, if they are few; otherwise infinite
     bint may_be_smo
 
 

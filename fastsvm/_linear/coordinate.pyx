@@ -33,8 +33,8 @@ cdef double NEAR = 0.5  # of the violation: the variables that are further from 
 # A variable is swept again if it gained this many times the mean, with up to this share of a sweep's work.
 cdef double LARGE_GAIN = 4, REPEATED_SHARE = 1
 cdef double FIRST_PROJECTION = 2  # passes, since the first gain more than later ones will
-# It goes on for at least the first share of the rival's work, since it also finds that method's rows J, and at
-# most the second.
+# It goes on for at least the first share of the rival's work, since it also finds that method's support
+# vectors, and at most the second.
 cdef double LEAST_SHARE = 0.1, MOST_SHARE = 2
 
 
@@ -172,7 +172,7 @@ cdef class Descent:
         self.marked_passes, self.marked_gain = self.passes, gain
 
     cdef double newton_passes(self) noexcept nogil:
-        return self.rival.own + self.rival.support * self.n_support / self.n
+        return self.rival.newton_steps + self.rival.newton_sums * self.n_support / self.n
 
     cdef double yielding_passes(self) noexcept nogil:
         """SMO is slow under the linear kernel once support vectors far outnumber the features."""

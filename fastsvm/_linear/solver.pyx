@@ -163,7 +163,7 @@ cdef class LinearSolver:
         cdef Progress progress
         cdef Status status = RUNNING
         cdef Rival rival = self._rival()
-        cdef bint descends = rival.own + rival.support > LEAST_PASSES
+        cdef bint descends = rival.newton_steps + rival.newton_sums > LEAST_PASSES
         descends &= not (self._is_factored() and self._has_subsample())
         self._record(&progress)
         if is_warm and progress.violation <= self.tol * self.state.unit:
@@ -218,7 +218,7 @@ cdef class LinearSolver:
         cdef Status status
         cdef Progress now
         self._begin_newton()
-        now.violation = path.reach  # a guess, whose β fits its hyperplane but does not add up to it
+        now.violation = path.reach  # the subsample's w shows no violation, but it is not Σβx
         if path.reach == INFINITY:
             self.state.progress(&now)
         while True:
@@ -340,8 +340,8 @@ cdef class LinearSolver:
         cdef double updates = SOFT_UPDATES if self.state.softness else HINGE_UPDATES, n = self.state.point.n
         cdef Rival rival = Rival(CONJUGATE_PASSES, 0, INFINITY, self.may_yield and self.state.has_equality)
         if self._is_factored():
-            rival.own = self._newton_passes(self.design.n_features)
-            rival.support = updates * self.design.outer_cost / (self.design.row_cost + COORDINATE_COST)
+            rival.newton_steps = self._newton_passes(self.design.n_features)
+            rival.newton_sums = updates * self.design.outer_cost / (self.design.row_cost + COORDINATE_COST)
         if self.may_yield and not self.state.has_equality and 2 * n < self.design.n_features:
             rival.in_span = self._newton_passes(n) + SMO_PASSES * n
         return rival

@@ -1,7 +1,7 @@
 """Feasible starts, for one problem or for many in a row."""
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport copysign, fabs
+from libc.math cimport INFINITY, copysign, fabs
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
@@ -14,6 +14,7 @@ from .runs cimport careful_sum, run_start
 # A prime stride visits every variable once, in an order unrelated to that of the rows.
 cdef Index STRIDE = 2654435761
 cdef double ROUNDING = 1e-13  # of a sum: less than this is not worth a variable off its bound
+cdef double CANCELLED = 0.1  # of β's size, below which its earlier rounding would show
 
 
 def fill(bounds, totals, keys, ends):
@@ -75,20 +76,34 @@ cdef double spread_sum(double* values, const double* lows, const double* highs, 
 
 
 cdef void restore_sum(double* values, const double* lows, const double* highs, Index n, double total) noexcept nogil:
+    """If most of β cancels, what is left may be no larger than the rounding, and so is restored again."""
+    cdef double before = INFINITY, size
+    cdef Index k
+    while True:
+        size = 0
+        for k in range(n):
+            size += fabs(values[k])
+        if not size < CANCELLED * before:
+            return
+        _move_sum(values, lows, highs, n, total, 2 * DBL_EPSILON * size)
+        before = size
+
+
+cdef void _move_sum(
+    double* values, const double* lows, const double* highs, Index n, double total, double rounding
+) noexcept nogil:
     """The free variables share the difference, if they can. The rest falls on as few variables as
     possible, non-zero ones first, since every one that leaves a bound is work for the solver.
     """
-    cdef double size = 0, room, limit
-    cdef Index k, place = 0, _
+    cdef double room, limit
+    cdef Index place = 0, _
     cdef int stage
-    for k in range(n):
-        size += fabs(values[k])
     cdef double excess = spread_sum(values, lows, highs, n, total)
     cdef const double* limits = lows if excess > 0 else highs
     cdef double sign = 1 if excess > 0 else -1, left = fabs(excess)
     for stage in range(2):
         for _ in range(n):
-            if left <= 2 * DBL_EPSILON * size:
+            if left <= rounding:
                 return
             place = (place + STRIDE) % n
             limit = limits[place] if stage else 0 if values[place] * sign > 0 else values[place]

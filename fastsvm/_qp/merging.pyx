@@ -10,7 +10,7 @@ from .._native.loops cimport Index
 from .._native.memory cimport doubles, elements, indices
 from .runs cimport run_start
 
-# Of one row's targets, the latest are compared. A regression's may all differ, and any number.
+# A copy is compared with this many earlier targets of its row, or a regression could take quadratic time.
 cdef Index MOST_TARGETS = 8
 
 
@@ -53,25 +53,29 @@ def merged(problem, first_copies):
     return problem._replace(ends=ends, **fields), places
 
 
-def shared_back(problem, result, places):
-    """The result for the given variables. Copies fill to their bounds in turn, so that at most one is free."""
+def shared_back(problem, fewer, result, places):
+    """From `fewer`'s result, the given problem's. Copies fill to their bounds in turn, so at most one is free."""
     cdef Index n = len(places), k
     beta, remainders = np.empty(n), result.beta.copy()
     cdef const Index* place = indices(places, n)
     cdef const double* low = doubles(problem.low, n)
     cdef const double* high = doubles(problem.high, n)
     cdef const double* whole = doubles(result.beta, len(remainders))
+    cdef const double* summed_low = doubles(fewer.low, len(remainders))
+    cdef const double* summed_high = doubles(fewer.high, len(remainders))
     cdef double* left = doubles(remainders, len(remainders))
     cdef double* out = doubles(beta, n)
     cdef double bound, rest, rounding
+    cdef bint is_bounded
     cdef vector[Index] n_taken
     n_taken.resize(len(remainders))
     with nogil:
         for k in range(n):
             rest, rounding = left[place[k]], 2 * DBL_EPSILON * n_taken[place[k]] * fabs(whole[place[k]])
-            bound = high[k] if rest > 0 else low[k]
-            # A sum of bounds has to come apart into those bounds, whatever the rounding.
-            if rest and fabs(rest - bound) <= rounding:
+            bound = high[k] if whole[place[k]] > 0 else low[k]
+            # A sum of bounds has to come apart into those bounds, even those that its rounding has lost.
+            is_bounded = whole[place[k]] == (summed_high if whole[place[k]] > 0 else summed_low)[place[k]]
+            if is_bounded or rest and fabs(rest - bound) <= rounding:
                 rest = bound
             out[k] = min(max(rest, low[k]), high[k])
             left[place[k]], n_taken[place[k]] = rest - out[k], n_taken[place[k]] + (out[k] != 0)

@@ -13,6 +13,7 @@ from .report import Report, Reports
 from .runs import run_lengths, select_runs
 
 STOPPED = ("max_iter", "max_time", "callback")  # the statuses of a fit that the user ended
+_ZERO_LEVEL = 16  # times the scores' rounding: the most that they can average where w = 0
 
 # A `Result` or `Fits`. Both begin with two vectors that have a run for each problem, the runs' ends
 # and the reports. Every later field is an array with an entry for each problem.
@@ -58,14 +59,21 @@ class Result(NamedTuple):
         """Where the optimum is w = 0, make it exactly that. β stays, as the certificate."""
         if not np.count_nonzero(self.zero):
             return self
-        is_zero, biases, weights = self.zero > 0, self.biases.copy(), self.weights.copy()
-        biases[np.abs(biases[:, 0]) <= self.zero, 0] = 0  # only rounding gave these a sign
+        # Far from the origin, a real w can give all the rows one score that is not zero.
+        is_used = problem.low < problem.high
+        levels = problem.sums((problem.target - self.residual) * is_used) / problem.sums(is_used)
+        zero = self.zero * (
+            (np.abs(levels) <= _ZERO_LEVEL * self.zero) | (problem.intercept is not None)
+        )
+        is_zero, biases, weights = zero > 0, self.biases.copy(), self.weights.copy()
+        biases[np.abs(biases[:, 0]) <= zero, 0] = 0  # only rounding gave these a sign
         for k in is_zero.nonzero()[0]:
             weights[k] = None if weights[k] is None else np.zeros_like(weights[k])
         return self._replace(
             residual=np.where(problem.each(is_zero), problem.target, self.residual),
             biases=biases,
             squared_norm=np.where(is_zero, 0.0, self.squared_norm),
+            zero=zero,
             weights=weights,
         )
 

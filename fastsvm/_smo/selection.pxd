@@ -26,7 +26,7 @@ cdef class Selection:
     cdef vector[pair[double, Index]] ranking
     cdef vector[double] hidden_residuals
     # For a neighbourhood.
-    cdef bint seeds_a_fall  # the two sides take turns
+    cdef bint is_seed_falling  # whether its seed is a variable that should fall; rising ones take turns with those
     cdef vector[Index] movable
     cdef vector[double] similarities, sample
 

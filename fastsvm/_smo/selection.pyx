@@ -37,7 +37,7 @@ cdef class Selection:
         self.is_chosen.clear()
         self.is_chosen.resize(n, False)
         self.recent.clear()
-        self.cursor, self.seeds_a_fall = 0, False
+        self.cursor, self.is_seed_falling = 0, False
         return 0
 
     cdef int scan(self, Index n_buckets, Scan* out) except -1 nogil:
@@ -115,8 +115,8 @@ cdef class Selection:
         return self._describe(working_set)
 
     cdef Index _worst_violator(self) noexcept nogil:
-        self.seeds_a_fall = not self.seeds_a_fall
-        cdef int side = self.seeds_a_fall
+        self.is_seed_falling = not self.is_seed_falling
+        cdef int side = self.is_seed_falling
         if self.state.n_groups == 2 and self.extremes[2] + self.extremes[3] > self.extremes[0] + self.extremes[1]:
             side += 2
         cdef const double* slopes = self.best_slopes.data()

@@ -342,10 +342,14 @@ cdef class Solver:
         return 1
 
     cdef int _is_cycling(self) except -1 nogil:
-        """Asked at each doubling of the rounds, and only where the objective has no float32 error."""
+        """Asked at each doubling of the rounds. In float32, the remedy is to go on without it."""
         cdef Row row
         cdef Ending found
-        if self.variables.traits.has_float32 or self.n_rounds < FIRST_GAIN_CHECK or self.n_rounds & (self.n_rounds - 1):
+        if self.n_rounds < FIRST_GAIN_CHECK or self.n_rounds & (self.n_rounds - 1):
+            return False
+        if self.variables.traits.has_float32:
+            if self.rule.is_chasing_float32():
+                self.is_float64, self.trusts_float32, self.policy.uses_active_set = True, False, True
             return False
         self._unshrink()
         self._sum_objectives(&row, &found)

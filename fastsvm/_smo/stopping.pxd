@@ -42,4 +42,6 @@ cdef class StoppingRule:
     cdef void count_round(self, double gain) noexcept nogil
     cdef void count_verification(self) noexcept nogil
     cdef bint has_stalled(self) noexcept nogil
+    cdef bint is_chasing_float32(self) noexcept nogil
+    cdef bint _is_level(self) noexcept nogil
     cdef bint is_cycling(self, double true_objective) noexcept nogil

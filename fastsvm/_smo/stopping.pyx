@@ -99,13 +99,21 @@ cdef class StoppingRule:
             or self.n_idle_verifications > (MAX_IDLE_VERIFICATIONS if self.is_near_floor() else MAX_IDLE_ROUNDS)
         )
 
+    cdef bint is_chasing_float32(self) noexcept nogil:
+        """Whether the violation is level, and so small that float32's errors in K could be what the steps gain."""
+        return self._is_level() and self.checked_violation < self.working_set.error_bound[0] * self.scan.size
+
+    cdef bint _is_level(self) noexcept nogil:
+        """Whether the least violation since the last call is hardly below the least before it."""
+        cdef bint is_level = self.recent_violation > VERIFIED_PROGRESS * self.checked_violation
+        self.checked_violation, self.recent_violation = self.recent_violation, INFINITY
+        return is_level
+
     cdef bint is_cycling(self, double true_objective) noexcept nogil:
         """Whether, since the last call, the violation is level and the objective lacks the steps' gains.
 
         Rounding, and supplied kernel values that are noisy or not quite symmetric, let steps gain for ever.
         """
         cdef double claimed = self.claimed_gain, gain = true_objective - self.checked_objective
-        cdef bint is_level = self.recent_violation > VERIFIED_PROGRESS * self.checked_violation
         self.claimed_gain, self.checked_objective = 0, true_objective
-        self.checked_violation, self.recent_violation = self.recent_violation, INFINITY
-        return is_level and gain < REAL_GAIN_SHARE * claimed + self.noise * self.scan.size
+        return self._is_level() and gain < REAL_GAIN_SHARE * claimed + self.noise * self.scan.size

@@ -72,6 +72,7 @@ class _Layouts:
         self._X, self._kernel, self._pool = X, kernel, pool
         self._centre, self._intercept, self.lock = centre, intercept, threading.RLock()
         self.shared: GramMatrix | None = None  # of the rows of small problems
+        self.should_share = False  # whether that pays, whatever memory and time allow
         self.shares_all = False  # whether there are no others
 
     @cached_property
@@ -248,6 +249,7 @@ class LocalBackend(Backend):
             and work + 0.5 * _VALUE_WORK * n_values > packing + value_work * n_values
         ):
             return 0
+        self._layouts.should_share = True
         if not gives_scores and (
             8 * n * n > self._cache_bytes(8 * n * n)
             or 1e-9 * work / self.pool.n_threads > 0.5 * self.monitor.seconds_left()
@@ -267,7 +269,7 @@ class LocalBackend(Backend):
         terms = self._n_terms if self.kernel.type.has_features else _SUPPLIED_TERMS
         n, small_work = (
             sizes.astype(np.float64),
-            _VALUE_WORK + dense_cost(terms) * (not self.shared),
+            _VALUE_WORK + dense_cost(terms) * (not self._layouts.should_share),
         )
         if largest(sizes) <= self.most_small_rows:
             return _PROBLEM_WORK + n * (_VARIABLE_WORK + n * small_work)
@@ -357,7 +359,7 @@ class LocalBackend(Backend):
         if copies is None:
             return self._solve_distinct(problem)
         fewer, places = merged(problem, copies)
-        return shared_back(problem, self._solve_distinct(fewer), places)
+        return shared_back(problem, fewer, self._solve_distinct(fewer), places)
 
     def _solve_distinct(self, problem: Problem) -> Result:
         """On the whole kernel matrix, if it is costly and most of it will be needed."""
@@ -475,10 +477,13 @@ class LocalBackend(Backend):
         """Crammer and Singer's problem on these rows. Each class's weights end with its bias."""
         design, monitor = self._design(), self.monitor
         solver = CrammerSinger(design, self._squared_norms(), self.pool, ids, labels, bounds)
+        limits = Limits(self.options, monitor.seconds_left(), monitor.observer)
         with serial_blas:
-            found = solver.solve(
-                start, self.options, Limits(self.options, monitor.seconds_left(), monitor.observer)
-            )
+            if 2 * len(ids) < self._n_terms:  # in their span, the rows are short enough to factor
+                short = design_rows(rows_in_span(design, ids, self.pool), 0.0)
+                rows = short, short.squared_norms(self.pool), self.pool, np.arange(len(ids))
+                start = CrammerSinger(*rows, labels, bounds).solve(start, self.options, limits).beta
+            found = solver.solve(start, self.options, limits)
         found.weights[:, -1] *= design.intercept
         return found
 

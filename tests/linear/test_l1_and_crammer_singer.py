@@ -158,3 +158,9 @@ def test_what_has_no_answer_is_refused():
 @parametrize_with_checks([LinearSVC(**L1), LinearSVC(**JOINT)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_crammer_singer_on_few_long_rows_far_from_the_origin():
+    X, y = 100 + np.random.default_rng(0).normal(size=(200, 1500)), np.arange(200) % 3
+    model = LinearSVC(**JOINT).fit(X, y)
+    assert kkt_violation(model, X, y) <= model.tol

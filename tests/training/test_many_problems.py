@@ -198,3 +198,9 @@ def test_few_jobs_share_out_many_threads(monkeypatch):
     shared = SVC(n_jobs=13).fit(rows, labels)
     assert len(seen) > 1 and min(seen) >= 3
     np.testing.assert_array_equal(shared.dual_coef_, SVC(n_jobs=1).fit(rows, labels).dual_coef_)
+
+
+def test_the_cache_does_not_choose_a_linear_pairs_solver():
+    rows, labels = np.random.default_rng(0).normal(size=(720, 60)), np.arange(720) % 4
+    roomy, tight = (SVC(kernel="linear", cache_size=size).fit(rows, labels) for size in (100, 1))
+    np.testing.assert_array_equal(tight.dual_coef_, roomy.dual_coef_)

@@ -57,3 +57,8 @@ def test_a_search_scores_a_held_out_copy_of_a_training_row():
     ours = SVCCV([0.3, 30], [0.5], cv=3, tol=1e-6).fit(X, y)
     theirs = GridSearchCV(SVC(gamma=0.5, tol=1e-6), {"C": [0.3, 30]}, cv=3).fit(X, y)
     assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+
+
+def test_a_copy_whose_weight_is_lost_in_the_sum_still_reaches_its_bound():
+    weights = np.where(np.arange(3000) % 10, 1, 1e-17)
+    assert kkt_violation(SVC().fit(X, y, weights), X, y, weights) <= 1e-3
