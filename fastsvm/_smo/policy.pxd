@@ -117,6 +117,10 @@ cdef extern from *:
     # From this many rounds, which few fits reach, this share of the steps' gains must show in the objective.
     const Index FIRST_GAIN_CHECK "256"
     const double REAL_GAIN_SHARE "0.1"
+    # And from this many, a level violation may be due to float32. Before, variables are still on their way.
+    const Index FIRST_NOISE_CHECK "64"
+    # A fit that has come as far as those errors falls well below this share when its rounds double.
+    const double NOISY_PROGRESS "0.2"
     # Within these multiples of float64's floor, a solution counts as exact, and a stall as due to rounding.
     const double EXACT_FLOORS "16.0", NEAR_FLOORS "100.0"
 

@@ -27,8 +27,8 @@ from .._qp.totals cimport Totals, bias_within
 from .active_set cimport ActiveSet
 from .pair_steps cimport PairSteps
 from .policy cimport (
-    ACTIVE_SET_AIM, ALLOWANCE_DECAY, DISTORTED_SHARE, EXACT_FLOORS, FIRST_GAIN_CHECK, FLOAT32_ALLOWANCE,
-    HARMLESS_ERROR, IDLE_MARGIN, IDLE_ROUNDS_PER_ATTEMPT, LEAST_FACTORISATIONS, MAX_IDLE_IN_FLOAT32,
+    ACTIVE_SET_AIM, ALLOWANCE_DECAY, DISTORTED_SHARE, EXACT_FLOORS, FIRST_GAIN_CHECK, FIRST_NOISE_CHECK,
+    FLOAT32_ALLOWANCE, HARMLESS_ERROR, IDLE_MARGIN, IDLE_ROUNDS_PER_ATTEMPT, LEAST_FACTORISATIONS, MAX_IDLE_IN_FLOAT32,
     MAX_POLISHING_ROUNDS, OBJECTIVE_WORK_SHARE, ON_DEMAND_SHARE, PAIR_AIM, SLOW_STEPS,
     SUBSAMPLE_END, SUBSAMPLE_GOAL, SUBSAMPLE_MARGIN, SUBSAMPLE_ROUNDS, WORK_PER_CALL, WORK_PER_PRIMAL, Policy,
     active_set_work
@@ -345,9 +345,11 @@ cdef class Solver:
         """Asked at each doubling of the rounds. In float32, the remedy is to go on without it."""
         cdef Row row
         cdef Ending found
-        if self.n_rounds < FIRST_GAIN_CHECK or self.n_rounds & (self.n_rounds - 1):
+        cdef bint has_float32 = self.variables.traits.has_float32
+        cdef Index first = FIRST_NOISE_CHECK if has_float32 else FIRST_GAIN_CHECK
+        if self.n_rounds < first or self.n_rounds & (self.n_rounds - 1):
             return False
-        if self.variables.traits.has_float32:
+        if has_float32:
             if self.rule.is_chasing_float32():
                 self.is_float64, self.trusts_float32, self.policy.uses_active_set = True, False, True
             return False

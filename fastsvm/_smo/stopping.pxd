@@ -43,5 +43,5 @@ cdef class StoppingRule:
     cdef void count_verification(self) noexcept nogil
     cdef bint has_stalled(self) noexcept nogil
     cdef bint is_chasing_float32(self) noexcept nogil
-    cdef bint _is_level(self) noexcept nogil
+    cdef bint _is_level(self, double share) noexcept nogil
     cdef bint is_cycling(self, double true_objective) noexcept nogil

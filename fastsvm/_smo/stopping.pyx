@@ -8,8 +8,8 @@ from .._kernel.errors cimport ESTIMATE_OVER_TYPICAL
 from .._qp.slopes cimport middle
 from .._qp.spread cimport scaled_tolerance, score_scale, score_size, zero_size
 from .policy cimport (
-    AIM, LEAST_GAIN, MAX_IDLE_ROUNDS, MAX_IDLE_VERIFICATIONS, NEAR_FLOORS, REAL_GAIN_SHARE, ROUND_PROGRESS,
-    VERIFIED_PROGRESS
+    AIM, LEAST_GAIN, MAX_IDLE_ROUNDS, MAX_IDLE_VERIFICATIONS, NEAR_FLOORS, NOISY_PROGRESS, REAL_GAIN_SHARE,
+    ROUND_PROGRESS, VERIFIED_PROGRESS
 )
 
 
@@ -101,11 +101,12 @@ cdef class StoppingRule:
 
     cdef bint is_chasing_float32(self) noexcept nogil:
         """Whether the violation is level, and so small that float32's errors in K could be what the steps gain."""
-        return self._is_level() and self.checked_violation < self.working_set.error_bound[0] * self.scan.size
+        cdef double error = self.working_set.error_bound[0] * self.scan.size / ESTIMATE_OVER_TYPICAL
+        return self._is_level(NOISY_PROGRESS) and self.checked_violation < error
 
-    cdef bint _is_level(self) noexcept nogil:
-        """Whether the least violation since the last call is hardly below the least before it."""
-        cdef bint is_level = self.recent_violation > VERIFIED_PROGRESS * self.checked_violation
+    cdef bint _is_level(self, double share) noexcept nogil:
+        """Whether the least violation since the last call is above this share of the least before it."""
+        cdef bint is_level = self.recent_violation > share * self.checked_violation
         self.checked_violation, self.recent_violation = self.recent_violation, INFINITY
         return is_level
 
@@ -116,4 +117,4 @@ cdef class StoppingRule:
         """
         cdef double claimed = self.claimed_gain, gain = true_objective - self.checked_objective
         self.claimed_gain, self.checked_objective = 0, true_objective
-        return self._is_level() and gain < REAL_GAIN_SHARE * claimed + self.noise * self.scan.size
+        return self._is_level(VERIFIED_PROGRESS) and gain < REAL_GAIN_SHARE * claimed + self.noise * self.scan.size

@@ -96,7 +96,8 @@ def fit_crammer_singer(
     )
     if n_classes == 2:
         weights, beta = np.diff(weights, axis=0), np.diff(beta, axis=0)
-        beta = beta.clip(-2 * bounds[support], 2 * bounds[support])  # which rounding may pass
+        limits = 2 * bounds[ids[is_used]]
+        beta = beta.clip(-limits, limits)  # which rounding may pass
     coef = _coef(backend, [backend.as_row(w[:-1], may_be_dense=True) for w in weights])
     dual = support, np.ascontiguousarray(beta)
     return LinearModel(coef, weights[:, -1].copy(), dual, np.array([is_zero]), None), report

@@ -51,8 +51,8 @@ def test_more_free_variables_than_the_active_set_method_can_hold():
 
 
 def test_steps_do_not_gain_for_ever_from_the_errors_of_float32():
-    """One feature dwarfs the rest, so near-copies abound, and ν leaves a margin below those errors."""
+    """One feature dwarfs the rest, so near-copies abound, and the margin is below those errors."""
     rng = np.random.default_rng(2)
     rows, labels = rng.normal(size=(1400, 5)) * [1e-3, 300, 1e-3, 1e-2, 1e-3], np.arange(1400) % 2
-    model = NuSVC(kernel="laplacian", nu=0.02, max_iter=3_000_000).fit(rows, labels)
+    model = NuSVC(kernel="laplacian", nu=0.02, max_iter=2_000_000).fit(rows, labels)
     assert kkt_violation(model, rows, labels) <= model.tol
