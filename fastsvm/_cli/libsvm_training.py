@@ -36,6 +36,7 @@ from .._training.formulations import (
     OneClass,
     Regression,
 )
+from .._training.linear import local_backend
 from .._training.local import LocalBackend
 from .._training.monitor import Monitor
 from .._training.one_vs_one import OneVsOne
@@ -106,7 +107,7 @@ class _Job:
 
     def _backend(self) -> LocalBackend:
         monitor, centre = Monitor(self._options.tol), self.svm_type != "one_class"
-        return LocalBackend(self.X, self.kernel, self._solver_options, monitor, centre=centre)
+        return local_backend(self.X, self.kernel, self._solver_options, monitor, centre=centre)
 
     def _task(self, probability: bool) -> Task:
         weights, classes = np.ones(len(self._targets)), self._classes

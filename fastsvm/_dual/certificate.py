@@ -17,7 +17,7 @@ from .._qp.optimality import measure
 from .._qp.options import Options
 from .._qp.problem import Problem
 from .._training.hard_margin import hard_primal
-from .._training.local import LocalBackend
+from .._training.linear import local_backend
 from .._training.monitor import Monitor
 from .._training.parameters import check_parameters
 from .solve import build_problem
@@ -84,7 +84,7 @@ def certify(
     feasible = outside <= _ROUNDING * largest and imbalance <= _ROUNDING * np.abs(alpha).sum()
 
     everyone, offset = np.arange(len(alpha)), 0.0
-    with LocalBackend(
+    with local_backend(
         X, resolved, Options(n_threads=count_threads(n_jobs)), Monitor(1.0)
     ) as backend:
         if resolved.type.is_linear:

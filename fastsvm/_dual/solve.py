@@ -14,7 +14,7 @@ from .._qp.problem import Problem, one_run
 from .._qp.report import Report
 from .._training.formulations import Classification, Terms, warm_started
 from .._training.inputs import as_inputs, resolve_kernel
-from .._training.local import LocalBackend
+from .._training.linear import local_backend
 from .._training.monitor import Monitor
 from .._training.outcome import CLASSIFIER_REMEDY, warn_of_zero_optimum, warn_unless_converged
 from .._training.parameters import check_parameters, solver_options
@@ -98,7 +98,7 @@ def solve(
     options = solver_options(tol, max_iter, shrinking, cache_size, n_jobs, method)
     with (
         Monitor(tol, max_time, callback, verbose) as monitor,
-        LocalBackend(X, resolved, options, monitor) as backend,
+        local_backend(X, resolved, options, monitor) as backend,
     ):
         result = backend.solve(problem)
         monitor.finished(result.reports)

@@ -22,7 +22,7 @@ from .._qp.options import Options
 from .._qp.report import Report, from_plain, iterations_by_problem, to_plain
 from .._training.backend import Backend
 from .._training.inputs import as_inputs, as_objects, resolve_kernel
-from .._training.local import LocalBackend
+from .._training.linear import local_backend
 from .._training.monitor import SOLVING_SHARE, Monitor
 from .._training.outcome import CLASSIFIER_REMEDY, warn_of_zero_optimum, warn_unless_converged
 from .._training.parameters import RULES, Rule, check_parameters, solver_options
@@ -68,7 +68,7 @@ class BaseSVM(BaseEstimator):
     def _training(self, X: Any, kernel: Kernel, **options: Any) -> Iterator[Backend]:
         with (
             self._monitor() as monitor,
-            LocalBackend(X, kernel, self._options(), monitor, **options) as backend,
+            local_backend(X, kernel, self._options(), monitor, **options) as backend,
         ):
             yield backend
 

@@ -15,7 +15,7 @@ from .._kernel.gram import GramMatrix
 from .._kernel.kernel import Kernel
 from .._qp.options import Options, Sizes
 from .._training.formulations import Formulation, OneClass
-from .._training.local import LocalBackend
+from .._training.linear import local_backend
 from .._training.monitor import Monitor
 from .._training.scheduling import run_jobs
 from .leave_one_out import LeaveOneOut, leaves_one_out
@@ -88,7 +88,7 @@ def cross_validate(
             for unit in units[n_done:]:
                 own = small if unit.is_shared else options
                 backend = backends.enter_context(
-                    LocalBackend(X, unit.kernel, own, monitor, centre=centre, gram=gram)
+                    local_backend(X, unit.kernel, own, monitor, centre=centre, gram=gram)
                 ).for_models_of(task.n_pairs)
                 folds = Folds(task, unit.splits, unit.gamma_factors)
                 kind = LeaveOneOut if leaves_one_out(backend, folds, grid) else Validation

@@ -13,7 +13,7 @@ from .._qp.runs import run_lengths
 from .backend import Backend
 from .fit import Fits
 from .formulations import Guess, Terms
-from .local import LocalBackend
+from .linear import LinearBackend
 from .problems import Problems
 
 
@@ -76,7 +76,7 @@ class OneVsRest(LinearProblems):
 
 
 def fit_crammer_singer(
-    backend: LocalBackend, labels: Array, bounds: Array, n_classes: int, start: Array | None
+    backend: LinearBackend, labels: Array, bounds: Array, n_classes: int, start: Array | None
 ) -> tuple[LinearModel, Report]:
     """All the classes in one problem. With two, the one score is the second's less the first's."""
     ids = bounds.nonzero()[0]

@@ -21,7 +21,7 @@ from .._smo.variables import Variables
 from .._training.backend import Backend, Method, one_by_one
 from .._training.formulations import warm_started
 from .._training.inputs import scale_gamma
-from .._training.local import LocalBackend
+from .._training.linear import local_backend
 from .._training.monitor import Monitor
 from .checkpoint import Checkpoint
 from .cluster import Cluster
@@ -109,7 +109,7 @@ class ClusterBackend(Backend):
     ) -> Array:
         """This brings the rows to the client, so they should be few."""
         fetched, places = np.unique(np.append(ids, sources), return_inverse=True)
-        with LocalBackend(
+        with local_backend(
             self.take(fetched), self.kernel, self.options, Monitor(math.inf)
         ) as local:
             return local.matvec(places[: len(ids)], places[len(ids) :], coefficients, is_float64)

@@ -20,7 +20,7 @@ from synthetic import curve, sparse_classes, two_classes, zero_optimum
 
 import fastsvm
 from fastsvm import SVC, SVR, LinearSVC, OneClassSVM
-from fastsvm._training.local import LocalBackend
+from fastsvm._training.linear import LinearBackend
 
 SHAPES = {
     "tall": (lambda: two_classes(2000, 8), "newton"),
@@ -139,8 +139,8 @@ def test_empty_constant_and_repeated_columns(storage):
 def test_few_long_rows_that_defeat_coordinate_descent_go_on_in_their_span(storage, loss):
     rng = np.random.default_rng(0)
     spectra, y = rng.normal(size=(60, 900)).cumsum(axis=1).cumsum(axis=1), np.arange(60) % 2
-    usual = LocalBackend._solve_in_span
-    with patch.object(LocalBackend, "_solve_in_span", autospec=True, side_effect=usual) as spy:
+    usual = LinearBackend._solve_in_span
+    with patch.object(LinearBackend, "_solve_in_span", autospec=True, side_effect=usual) as spy:
         model = LinearSVC(loss=loss).fit(storage(spectra / 100), y)
     assert spy.call_count == 1
     assert kkt_violation(model, spectra / 100, y) <= model.tol

@@ -12,7 +12,7 @@ from synthetic import many_classes, sparse_classes, two_classes
 
 from fastsvm import SVC, SVCCV, SVR, LinearSVC, NuSVC, NuSVR, solve
 from fastsvm._training.backend import Backend
-from fastsvm._training.local import LocalBackend
+from fastsvm._training.linear import LinearBackend
 
 N = 40_000
 
@@ -143,7 +143,7 @@ def test_watched_pairs_stay_in_compiled_code(monkeypatch):
 def stages(monkeypatch):
     """The method, steps and seconds of each solver that a fit calls."""
     found = []
-    for kind, name in ((Backend, "_solve_by_smo"), (LocalBackend, "_solve_by_weights")):
+    for kind, name in ((Backend, "_solve_by_smo"), (LinearBackend, "_solve_by_weights")):
         usual = getattr(kind, name)
 
         def recorded(self, problem, solve=usual, **options):
