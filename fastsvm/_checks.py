@@ -98,7 +98,7 @@ def _as_canonical_csr(X: Matrix, name: str) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     X.data = _plain(X.data, np.float32 if X.dtype.char == "f" else np.float64)
-    X.indices, X.indptr = np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr)
+    X.indices, X.indptr = _plain(X.indices, X.indices.dtype), _plain(X.indptr, X.indptr.dtype)
     return X
 
 

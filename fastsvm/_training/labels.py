@@ -16,7 +16,7 @@ def encode(y: Array, weights: Array) -> tuple[Array, Array]:
     """The sorted classes that have any weight, and each row's class number (0 if it has none)."""
     present = weights > 0
     everyone = np.count_nonzero(present) == len(y)
-    is_whole = everyone and y.dtype.kind in "iub" and y.dtype != np.uint64
+    is_whole = everyone and y.dtype.kind in "iub" and y.dtype != np.uint64 and y.flags.aligned
     if is_whole and (found := number_by_counting(np.ascontiguousarray(y, np.int64))):
         check_two_classes(len(found[0]), weighted=False)
         return found[0].astype(y.dtype, copy=False), found[1]

@@ -112,7 +112,7 @@ def test_other_estimators_are_fitted_one_by_one(estimator):
 
 
 def test_the_fits_share_one_kernel_matrix(monkeypatch):
-    calls, name = [], "fastsvm._training.local.pack_training_rows"
+    calls, name = [], "fastsvm._training.layouts.pack_training_rows"
     monkeypatch.setattr(name, lambda *given: calls.append(1) or pack_training_rows(*given))
     fastsvm.permutation_test_score(SVC(), X, y, n_permutations=30)
     assert len(calls) == 1
