@@ -5,6 +5,7 @@ less the smallest among those that may fall. Coefficients that are not feasible 
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -169,16 +170,17 @@ def _assess_planes(work: Workload, answer: Answer) -> dict:
     targets = [work.y] if regression else [np.where(work.y == each, 1, -1) for each in labels]
     C, objective, is_l1 = params["C"], 0.0, params.get("penalty") == "l1"
     if params.get("multi_class") == "crammer_singer":
-        scores, is_own = X @ planes.T + intercepts, np.array(targets).T > 0
-        loss = np.sum((scores + ~is_own).max(axis=1) - scores[is_own])
-        return {"objective": float((np.sum(planes**2) + intercepts @ intercepts) / 2 + C * loss)}
+        return _assess_joint_planes(X, np.array(targets).T > 0, answer)
     for w, b, target in zip(planes, np.ravel(intercepts), targets, strict=True):
         error = target - X @ w - b
         loss = np.maximum(np.abs(error) - epsilon if regression else target * error, 0)
         objective += np.abs(w).sum() + abs(b) if is_l1 else (w @ w + b * b) / 2
         objective += C * np.sum(loss**2 if squared else loss)
-    if answer.dual_coef is None or is_l1:
+    if answer.dual_coef is None:
         return {"objective": float(objective)}
+    if is_l1:
+        worst = max(map(partial(_l1_violation, X, C), planes, np.ravel(intercepts), targets))
+        return {"objective": float(objective), "violation": worst, "sampled": False}
 
     worst, bound = 0.0, np.inf if squared else C
     for coefficients, target in zip(answer.dual_coef, targets, strict=True):
@@ -191,3 +193,26 @@ def _assess_planes(work: Workload, answer: Answer) -> dict:
         # With no equality to keep, each variable's slope is compared with zero.
         worst = max(worst, up, -down)
     return {"objective": float(objective), "violation": float(worst), "sampled": False}
+
+
+def _l1_violation(X, C: float, w, b: float, y) -> float:
+    beta, weights = 2 * C * y * np.maximum(1 - y * (X @ w + b), 0), np.append(w, b)
+    pull = np.append(X.T @ beta, beta.sum())
+    return float(
+        np.where(weights, np.abs(pull - np.sign(weights)), np.abs(pull) - 1).max(initial=0)
+    )
+
+
+def _assess_joint_planes(X, is_own, answer: Answer) -> dict:
+    """Crammer and Singer's problem, with over two classes."""
+    (planes, intercepts), C = answer.planes, answer.params["C"]
+    losses = X @ planes.T + intercepts + ~is_own
+    penalty = (np.sum(planes**2) + intercepts @ intercepts) / 2
+    found = {"objective": float(penalty + C * np.sum(losses.max(axis=1) - losses[is_own]))}
+    if answer.dual_coef is None:
+        return found
+    beta = np.zeros(is_own.shape)
+    beta[answer.support] = answer.dual_coef.T
+    losses = X @ (X.T @ beta) + beta.sum(axis=0) + ~is_own
+    spread = losses.max(axis=1) - losses.min(axis=1, where=beta < C * is_own, initial=np.inf)
+    return found | {"violation": float(spread.max()), "sampled": False}

@@ -29,7 +29,7 @@ cdef class Hessian:
         """Turn to other variables, none of which is in J."""
         self.all_ids, self.all_weights = ids, weights
         self.is_in.clear()
-        self.is_in.resize(round_up(n, 8))
+        self.is_in.resize(round_up(n + 1, 8))  # never empty, and so never null
         return 0
 
     cdef Index _list(self, const char* included, const char* excluded) except -1 nogil:
