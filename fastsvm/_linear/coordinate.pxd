@@ -11,7 +11,8 @@ from .iterate cimport Iterate
 cdef struct Coordinate:
     Index row, variable
     double beta, low, high, target, diagonal, curvature
-    double gain  # of its last step
+    float cost  # of a step, over a typical row's
+    double gain  # of its last step, over that cost
 
 
 cdef struct Rival:  # what other methods would cost, in passes
@@ -31,6 +32,7 @@ cdef class Descent:
     cdef double top, bottom, old_top, old_bottom  # the extreme rise and fall in this sweep and the last
     cdef uint64_t seed
     cdef Rival rival
+    cdef double swept  # the costs of the last sweep's variables
     cdef double passes  # the work done, in passes over all the rows
     cdef double marked_passes, marked_gain
     cdef bint is_slow

@@ -71,9 +71,10 @@ cdef class Descent:
                 coupled = state.squared_norms[state.ids[k]] + self.penalty
                 curvature = max(coupled + own, 1e-300)
                 curvature /= 1 + OVERSHOOT * (coupled / curvature) ** 2
-                self.coordinates.push_back(
-                    Coordinate(state.ids[k], k, beta, point.low[k], point.high[k], point.target[k], own, curvature, 0)
-                )
+                self.coordinates.push_back(Coordinate(
+                    state.ids[k], k, beta, point.low[k], point.high[k], point.target[k], own, curvature,
+                    self.design.relative_cost(state.ids[k]), 0,
+                ))
         self.n_active = self.coordinates.size()
         return 0
 
@@ -95,7 +96,7 @@ cdef class Descent:
             self._move_bias(self.penalty * (self.excess - self._bias() * self.inverse_square))
             gain = self._sweep(self.n_active, True)
             self.old_top, self.old_bottom, violation = self.top, self.bottom, self.top - self.bottom
-            self._repeat(self.n_active, gain, min(self.passes + REPEATED_SHARE * self.n_active / self.n, max_passes))
+            self._repeat(self.n_active, gain, max_passes)
             self._project(gain, violation)
             if not violation > checkpoint or self.is_slow or self.passes >= max_passes or seconds_now() >= deadline:
                 self.passes += CHECK_PASSES
@@ -116,11 +117,12 @@ cdef class Descent:
         cdef double* z = self.z
         cdef double residual, rise, fall, moved, constant, gain = 0, epsilon = self.epsilon
         cdef Index last = self.design.n_features, place
-        self.passes += (k + 1.0) / (self.n + 1)
+        self.swept = 1
         for place in range(k - 1, 0, -1):
             _swap(each + place, each + random_below(&self.seed, place + 1))
         while k > 0:
             k -= 1
+            self.swept += each[k].cost
             self.design.prefetch_row(each[max(k - AHEAD, 0)].row)
             if k % 1024 == 0:
                 self.pool.count_work(2048 * self.design.row_cost)
@@ -133,31 +135,33 @@ cdef class Descent:
                 moved, constant = _step(each + k, residual, epsilon), z[last]
                 self.design.add(each[k].row, moved, z)
                 self.n_support += each[k].beta != 0
-                z[last], each[k].gain = constant, each[k].curvature * moved * moved
+                z[last], each[k].gain = constant, each[k].curvature * moved * moved / each[k].cost
                 self._move_bias(self.penalty * moved)
                 self.excess += moved
-                gain += each[k].gain
+                gain += each[k].gain * each[k].cost
             elif shrinks and self._is_idle(rise, fall):
                 self.n_active -= 1
                 _swap(each + k, each + self.n_active)
+        self.passes += self.swept / (self.n + 1)
         return gain
 
     cdef int _repeat(self, Index n, double gain, double max_passes) except -1 nogil:
-        """Of the first n variables, sweep those that gained most while they gain more each than the others did."""
+        """After a sweep of n variables, sweep those that gained most for as long as they gain faster."""
         cdef Coordinate* each = self.coordinates.data()
-        cdef double large = LARGE_GAIN * gain / max(n, 1), others = 0
+        cdef double large = LARGE_GAIN * gain / self.swept, others = 0, swept = self.swept
         cdef Index count = 0, k
+        max_passes = min(max_passes, self.passes + REPEATED_SHARE * swept / self.n)
         for k in range(n):
             if each[k].gain > large:
                 _swap(each + k, each + count)
                 count += 1
             else:
-                others += each[k].gain
+                others += each[k].gain * each[k].cost
         while count and self.passes < max_passes:
             gain = self._sweep(count, False)
-            if gain <= count * others / n:
+            if gain <= self.swept * others / swept:
                 break
-            self._repeat(count, gain, min(self.passes + REPEATED_SHARE * count / self.n, max_passes))
+            self._repeat(count, gain, max_passes)
         return 0
 
     cdef void _project(self, double gain, double violation) noexcept nogil:

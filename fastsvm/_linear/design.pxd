@@ -35,6 +35,7 @@ cdef class Design:
     cdef double dot(self, Index row, const double* vector) noexcept nogil
     cdef void add(self, Index row, double weight, double* vector) noexcept nogil
     cdef double add_squares(self, Index row, double weight, double* vector) noexcept nogil
+    cdef double relative_cost(self, Index row) noexcept nogil
     cdef void prefetch_row(self, Index row) noexcept nogil
     cdef int add_outer(
         self, const Index* ids, const double* weights, Index n, double sign, double* lower, ThreadPool pool,

@@ -106,6 +106,10 @@ cdef class Design:
     cdef double add_squares(self, Index row, double weight, double* vector) noexcept nogil:
         """Return the features' squared norm. Unless it is null, vector += weight * their squares."""
 
+    cdef double relative_cost(self, Index row) noexcept nogil:
+        """Of this row's product, over `row_cost`."""
+        return 1
+
     cdef void prefetch_row(self, Index row) noexcept nogil:
         """Start to load a row that is needed soon."""
 

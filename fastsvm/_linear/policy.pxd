@@ -12,9 +12,8 @@ cdef extern from *:
     # A typical fit's Newton steps, and how often it adds or removes a support vector's square. The first of
     # each is for the squared losses.
     const double SOFT_STEPS "8.0", HINGE_STEPS "40.0", SOFT_UPDATES "1.5", HINGE_UPDATES "2.5"
-    # Coordinate descent is not begun if Newton's method takes fewer passes than it could. It yields to
-    # conjugate gradients if it needs more than the second.
-    const double LEAST_PASSES "25.0", CONJUGATE_PASSES "300.0"
+    # Coordinate descent is not begun if Newton's method takes fewer passes than it could.
+    const double LEAST_PASSES "25.0"
     # SMO's passes for each support vector, whose column the tiles compute some sixteen times as fast, twice. It
     # is a rival up to so many support vectors for each feature.
     const double SMO_PASSES "0.12", SMO_SUPPORT_PER_FEATURE "2.0"

@@ -29,7 +29,7 @@ from .hessian cimport hessian_for
 from .iterate cimport Iterate, Progress, Verdict
 from .newton cimport ProximalNewton
 from .policy cimport (
-    AIM, CARRIED_AIM, CONJUGATE_PASSES, COORDINATE_COST, DESCENT_AIM, FACTORING_COST, FEW_IDLE, FIRST_PENALTY,
+    AIM, CARRIED_AIM, COORDINATE_COST, DESCENT_AIM, FACTORING_COST, FEW_IDLE, FIRST_PENALTY,
     GUESSED_PENALTY, GUESSED_REACH, HINGE_STEPS, HINGE_UPDATES, IDLE_IN_POLISHING, LARGE_PENALTY, LARGEST_PENALTY,
     LEAST_GAIN, LEAST_PASSES, MILD_PRODUCT, MOST_FACTORED, MOST_GUESS_GROWTH, MOST_IDLE, MOST_POLISHED, NEAR_GOAL,
     NEWTON_PASSES, PROGRESS, REACH, RESOLVABLE, SMALL_SQUARE, SMO_PASSES, SOFT_STEPS, SOFT_UPDATES, SUBSAMPLE_GOAL,
@@ -70,7 +70,7 @@ cdef class LinearSolver:
     cdef LinearSolver sample  # which solves the subsample
     # Of the call.
     cdef object observer
-    cdef double tol, n_deviations, deadline, least_subsampled, rows_per_feature
+    cdef double tol, n_deviations, deadline, least_subsampled, rows_per_feature, descent_passes
     cdef Index first_step, max_steps
     cdef bint polishes, may_yield, keeps_history, is_stopped
     # Of the problem in hand.
@@ -140,6 +140,7 @@ cdef class LinearSolver:
     cdef int _configure(self, options, double max_seconds, bint may_yield) except -1:
         self.tol, self.n_deviations, self.deadline = options.tol, options.n_deviations, seconds_now() + max_seconds
         self.first_step, self.max_steps = options.steps_done, options.max_iter
+        self.descent_passes = options.descent_passes
         self.least_subsampled, self.rows_per_feature = options.sizes.newton_subsample, options.sizes.rows_per_feature
         self.polishes = options.polishes and (self.state.has_equality or self.design.n_features <= MOST_POLISHED)
         self.may_yield, self.keeps_history, self.is_stopped = may_yield, options.keeps_history, False
@@ -338,7 +339,7 @@ cdef class LinearSolver:
 
     cdef Rival _rival(self) noexcept nogil:
         cdef double updates = SOFT_UPDATES if self.state.softness else HINGE_UPDATES, n = self.state.point.n
-        cdef Rival rival = Rival(CONJUGATE_PASSES, 0, INFINITY, self.may_yield and self.state.has_equality)
+        cdef Rival rival = Rival(self.descent_passes, 0, INFINITY, self.may_yield and self.state.has_equality)
         if self._is_factored():
             rival.newton_steps = self._newton_passes(self.design.n_features)
             rival.newton_sums = updates * self.design.outer_cost / (self.design.row_cost + COORDINATE_COST)

@@ -36,7 +36,7 @@ cdef class SparseDesign(Design):
         self.shift, self.squared_shift, self.intercept = shift, np.square(shift).sum(), intercept
         lengths = np.diff(starts)
         self.density = max(X.nnz, 1) / <double>self.n_rows / self.n_features
-        self.row_cost, self.has_long_rows = 8 + 0.8 * X.nnz / self.n_rows, X.nnz > LONG_ROW * self.n_rows
+        self.row_cost, self.has_long_rows = _product_cost(X.nnz / <double>self.n_rows), X.nnz > LONG_ROW * self.n_rows
         self.outer_cost = 2 * self.row_cost + 0.6 * np.square(lengths).mean()
 
     def transposed(self, ids, factors, columns):
@@ -104,6 +104,9 @@ cdef class SparseDesign(Design):
                 vector[self.columns[k]] += weight * square
         return total
 
+    cdef double relative_cost(self, Index row) noexcept nogil:
+        return _product_cost(self.starts[row + 1] - self.starts[row]) / self.row_cost
+
     cdef void prefetch_row(self, Index row) noexcept nogil:
         cdef Index start = self.starts[row]
         prefetch(self.columns + start)
@@ -151,6 +154,10 @@ cdef class SparseDesign(Design):
 cdef int _add_outer_columns(void* job, Index task, char* scratch) except -1 nogil:
     (<SparseDesign>(<Outer*>job).design).add_outer_columns(<Outer*>job, task)
     return 0
+
+
+cdef inline double _product_cost(double length) noexcept nogil:
+    return 8 + 0.8 * length
 
 
 cdef inline double _sparse_dot(

@@ -57,6 +57,8 @@ class Options(NamedTuple):
     verifies: bool = True  # whether float64 has to confirm the violation, as for a final model
     is_rough: bool = False  # whether scores that are good to about a tenth will do
     stores_matrix: bool = False  # whether so many problems share these rows that all of K is kept
+    # Coordinate descent yields to conjugate gradients if it would need more passes than this.
+    descent_passes: float = 300
     keeps_history: bool = True
     steps_done: int = 0  # by an earlier solver; they count towards max_iter
 

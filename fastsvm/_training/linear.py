@@ -29,6 +29,7 @@ _SLOW_PRODUCT = 1e4
 _SMO_ROWS_PER_FEATURE = 4  # with fewer in a small problem, Newton's Hessian costs more than K
 _TEXT_COLUMNS = 1000  # from which coordinate descent is the quickest for short sparse rows
 _MOST_LASSO_STEPS = 200  # after which a new step of the L1 problem gains more
+_LASSO_PASSES = 2500  # what conjugate gradients cost on a lasso, whose free set keeps changing
 _HARMLESS_NOISE = 1e-4  # of the tolerance
 
 
@@ -154,7 +155,10 @@ class LinearBackend(LocalBackend):
 
         def lasso(rows: Matrix, model: Problem, tol: float) -> Array:
             options = self.options._replace(
-                tol=tol, max_iter=_MOST_LASSO_STEPS, keeps_history=False
+                tol=tol,
+                max_iter=_MOST_LASSO_STEPS,
+                descent_passes=_LASSO_PASSES,
+                keeps_history=False,
             )
             return self._on_rows(rows, options, monitor.unobserved()).solve(model).beta
 
